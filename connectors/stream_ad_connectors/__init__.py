@@ -1,0 +1,1 @@
+"""Bytes in and out: the sources and sinks that ship with stream-ad."""

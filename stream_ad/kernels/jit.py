@@ -1,0 +1,45 @@
+"""The one way in which this project compiles a function, and where the result is cached."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+
+# Enough to vectorise sums, while NaN and infinity keep their meaning.
+_VECTOR_MATH = {"reassoc", "contract", "nsz", "arcp"}
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """A folder named after every source that a function in `package` may call.
+
+    numba checks only a function's own file, so it would go on using a stale copy of a callee.
+    """
+    digest = hashlib.sha256()
+    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+        digest.update(source.read_bytes())
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("stream-ad")
+    return str(Path(root, digest.hexdigest()[:16]))
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    chosen = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    try:
+        return numba.njit(
+            function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+        )
+    finally:
+        numba.config.CACHE_DIR = chosen
+
+
+# Without numba's runtime (`_nrt`) a function cannot allocate or return arrays. In return it counts no
+# references, which would cost more than the arithmetic of a small function, and compiles faster.
+kernel = partial(_compile, fastmath=False, _nrt=False)
+vector_kernel = partial(_compile, fastmath=_VECTOR_MATH, _nrt=False)
+allocating_kernel = partial(_compile, fastmath=False, _nrt=True)
