@@ -5,9 +5,13 @@ from typing import Any
 
 # Loaded on first use, so that a river loop pays for no file or Kafka library.
 _HOMES = {
+    "Alarms": "alerts",
     "Fusion": "detectors.fusion",
     "KCM": "detectors.kcm",
     "SAND": "detectors.sand",
+    "Settings": "settings",
+    "run": "api",
+    "score": "api",
 }
 __all__ = list(_HOMES)
 
