@@ -25,7 +25,7 @@ State = dict[str, np.ndarray]
 
 
 def new_state(layout: Layout, keys: int) -> State:
-    return {name: np.zeros(keys, dtype) for name, dtype in layout.items()}
+    return {name: np.zeros((keys, *dtype.shape), dtype.base) for name, dtype in layout.items()}
 
 
 def pack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

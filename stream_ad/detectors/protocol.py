@@ -58,7 +58,9 @@ class Scorer(Protocol):
     def layout(self, width: int) -> Layout:
         """The state of one series of `width` fields."""
 
-    def advance(self, state: State, runs: np.ndarray, values: np.ndarray, gaps: np.ndarray, out: Scored) -> None:
+    def advance(
+        self, state: State, runs: np.ndarray, values: np.ndarray, gaps: np.ndarray, out: Scored
+    ) -> None:
         """Score, then learn, each event of each run, and fill those rows of `out`.
 
         `runs` is (r, 3) int64: a series' slot in `state`, and the start and stop of its rows.

@@ -1,0 +1,1 @@
+"""stream-ad beside its peers, in one run: `python -m benchmarks [area ...]`."""

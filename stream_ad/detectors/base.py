@@ -1,0 +1,174 @@
+"""The interfaces that every detector offers, all on top of its one compiled loop."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
+from operator import itemgetter
+from typing import Any, ClassVar, Self
+
+import numba
+import numpy as np
+from river.base import AnomalyDetector
+
+from stream_ad.detectors.protocol import Scored
+from stream_ad.errors import InputError, SnapshotError
+from stream_ad.state import Layout, State, new_state, pack, unpack
+
+# What a detector's loop does with each event. `ASSESS` writes only to scratch memory, where a
+# following `LEARN` of the same event finds the work done.
+ASSESS, LEARN = 1, 2
+
+Event = Mapping[Any, Any]
+
+
+class Detector(AnomalyDetector):
+    """A river detector for one series, and a `Scorer` with which the engine runs many."""
+
+    views: ClassVar[int] = 1
+
+    def __init__(self) -> None:
+        self._fields: list[Hashable] = []
+        self._state = new_state(self.layout(0), 1)
+        self._single: _SingleEvent | None = None
+
+    @abstractmethod
+    def layout(self, width: int) -> Layout:
+        """The state of one series. A wider layout holds a narrower one in its leading corner."""
+
+    @abstractmethod
+    def _loop(self, state: State, width: int) -> tuple[Any, tuple[Any, ...]]:
+        """The compiled loop, and its arguments before `runs, values, gaps, out, mode`."""
+
+    def advance(
+        self, state: State, runs: np.ndarray, values: np.ndarray, gaps: np.ndarray, out: Scored
+    ) -> None:
+        loop, arguments = self._loop(state, values.shape[1])
+        loop(*arguments, runs, values, gaps, out, ASSESS | LEARN)
+
+    @property
+    def fields(self) -> list[Hashable]:
+        """The fields learned so far, in the order of the columns of `explain_one`."""
+        return list(self._fields)
+
+    def score_one(self, x: Event) -> float:
+        """How strange `x` is: 0 while warming up, and higher for stranger. Changes nothing."""
+        single = self._single or self._bind()
+        single.run(x, ASSESS)
+        return single.score[0]
+
+    def explain_one(self, x: Event) -> Scored:
+        """The score of `x` with its status, expected values and blame, as one row. Changes nothing."""
+        single = self._single or self._bind()
+        single.run(x, ASSESS)
+        return Scored(*(column.copy() for column in single.out))
+
+    def expected_one(self, x: Event) -> dict[Hashable, float]:
+        """The values that `x` was expected to have. Changes nothing."""
+        return dict(zip(self._fields, self.explain_one(x).expected[0].tolist(), strict=True))
+
+    def learn_one(self, x: Event) -> None:
+        """Learn from `x`. A field that is absent, None, NaN or infinite counts as missing."""
+        single = self._single or self._bind()
+        if not x.keys() <= single.known:
+            self._add_fields(sorted(x, key=str))
+            single = self._bind()
+        single.run(x, LEARN)
+
+    def update_many(self, values: Any) -> np.ndarray:
+        """Score, then learn, each row of an (n,) or (n, d) array or frame: the river loop, faster."""
+        return self.explain_many(values).score
+
+    def explain_many(self, values: Any) -> Scored:
+        """`update_many`, with all that the detector says of each row."""
+        rows = self._as_rows(values)
+        out = Scored.empty(*rows.shape, self.views)
+        self.advance(self._state, np.array([[0, 0, len(rows)]]), rows, np.zeros(len(rows), np.int64), out)
+        self._single = None
+        return out
+
+    def snapshot(self) -> bytes:
+        """Settings and state as versioned plain data, for `restore`."""
+        meta = {"detector": type(self).__name__, "settings": self._get_params(), "fields": self._fields}
+        return pack(meta, self._state)
+
+    @classmethod
+    def restore(cls, snapshot: bytes) -> Self:
+        """A detector that goes on exactly as the one that wrote `snapshot` would have."""
+        meta, state = unpack(snapshot)
+        if meta.get("detector") != cls.__name__:
+            raise SnapshotError(
+                f"the snapshot holds a {meta.get('detector', 'pipeline')}, not a {cls.__name__}"
+            )
+        detector = cls(**meta["settings"])
+        detector._fields = [tuple(name) if isinstance(name, list) else name for name in meta["fields"]]
+        detector._state = state
+        return detector
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_single": None}
+
+    def _bind(self) -> "_SingleEvent":
+        self._single = _SingleEvent(self._fields, self.views, *self._loop(self._state, len(self._fields)))
+        return self._single
+
+    def _add_fields(self, names: Iterable[Hashable]) -> None:
+        known = set(self._fields)
+        if added := [name for name in names if name not in known]:
+            self._fields = [*self._fields, *added]
+            narrow, self._state = self._state, new_state(self.layout(len(self._fields)), 1)
+            for name, array in narrow.items():
+                self._state[name][tuple(map(slice, array.shape))] = array
+
+    def _as_rows(self, values: Any) -> np.ndarray:
+        """`values` as (n, fields): a frame's columns are matched by name, and an array's by position."""
+        try:
+            rows = np.asarray(values, np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"values must be numbers: {error}") from None
+        if rows.ndim == 1:
+            rows = rows[:, None]
+        if rows.ndim != 2:
+            raise InputError(f"values must have shape (n,) or (n, d), not {rows.shape}")
+        names = list(getattr(values, "columns", self._fields or range(rows.shape[1])))
+        if len(names) != rows.shape[1]:
+            raise InputError(
+                f"values have {rows.shape[1]} columns, but the detector has learned {len(names)} fields"
+            )
+        self._add_fields(names)
+        place = {name: j for j, name in enumerate(self._fields)}
+        ordered = np.full((len(rows), len(place)), np.nan)
+        ordered[:, [place[name] for name in names]] = rows
+        return ordered
+
+
+class _SingleEvent:
+    """A detector's loop, bound to buffers for one event so that a call costs next to nothing."""
+
+    def __init__(self, fields: list[Hashable], views: int, loop: Any, arguments: tuple[Any, ...]) -> None:
+        self.fields, self.known = fields, set(fields)
+        self.out = Scored.empty(1, len(fields), views)
+        self.score = memoryview(self.out.score)
+        rows = np.empty((1, len(fields)))
+        self._row = rows[0]
+        self._pick: Callable[[Event], Any] = itemgetter(*fields) if fields else lambda x: ()
+        self._assessed: Any = self  # the values whose assessment is in scratch memory; none yet
+        arguments = (*arguments, np.array([[0, 0, 1]]), rows, np.zeros(1, np.int64), self.out)
+        # The compiled entry point skips numba's dispatch on argument types, which costs more than an event.
+        self._call = partial(loop.compile(tuple(map(numba.typeof, (*arguments, ASSESS)))), *arguments)
+
+    def run(self, x: Event, mode: int) -> None:
+        try:
+            values = self._pick(x)
+        except KeyError:
+            values = tuple(x.get(name) for name in self.fields)
+        if values != self._assessed:
+            try:
+                self._row[:] = values
+            except (TypeError, ValueError, OverflowError) as error:
+                self._assessed = self
+                raise InputError(f"fields must be numbers, in {dict(x)!r}: {error}") from None
+            mode |= ASSESS
+        elif mode == ASSESS:
+            return
+        self._call(mode)
+        self._assessed = self if mode & LEARN else values

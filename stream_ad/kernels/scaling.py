@@ -1,0 +1,48 @@
+"""Putting values and scores on a common scale, whatever their units and however absurd."""
+
+import math
+
+import numpy as np
+
+from stream_ad.kernels.jit import kernel
+
+MOMENTS = np.dtype([("count", "f8"), ("mean", "f8"), ("variance", "f8")])
+"""Running moments that an outlier moves only a little."""
+
+_CLIP = 4.0  # deviations by which one value may pull the moments
+_FROM_CONSTANT = 32.0  # what a departure from a constant counts as, in deviations
+_LARGEST = 1e150  # squares and differences of anything smaller stay finite
+
+
+@kernel
+def soften(z: float, knee: float) -> float:
+    """`z` up to `knee`, and logarithmic beyond: order is kept, and nothing overflows."""
+    size = abs(z)
+    return z if size <= knee else math.copysign(knee * (1 + math.log(min(size, 1e308) / knee)), z)
+
+
+@kernel
+def deviations(offset: float, scale: float) -> float:
+    """`offset / scale`, also for a scale of 0: then any offset is large, and a larger one more so."""
+    if scale > 0:
+        return offset / scale
+    return math.copysign(_FROM_CONSTANT + math.log(min(abs(offset), 1e308)) / 32, offset) if offset else 0.0
+
+
+@kernel
+def z_score(moments: np.void, value: float) -> float:
+    return deviations(value - moments["mean"], math.sqrt(moments["variance"]))
+
+
+@kernel
+def track(moments: np.void, value: float, horizon: float) -> None:
+    """Move the moments towards `value`; they remember about `horizon` values."""
+    moments["count"] = min(moments["count"] + 1, horizon)
+    rate = 1 / moments["count"]
+    offset = value - moments["mean"]
+    limit = (
+        _CLIP * math.sqrt(moments["variance"]) if moments["count"] > 8 and moments["variance"] else _LARGEST
+    )
+    offset = max(-limit, min(offset, limit))
+    moments["mean"] += rate * offset
+    moments["variance"] = (1 - rate) * (moments["variance"] + rate * offset * offset)
