@@ -1,0 +1,77 @@
+"""A folder of files that are written whole or not at all, on a local disk or at an fsspec URL."""
+
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from stream_ad.errors import SettingsError
+from stream_ad.settings import redact
+
+_UNFINISHED = ".unfinished"
+
+
+class Folder:
+    def __init__(self, url: str) -> None:
+        self.label = redact(url)
+        try:
+            self.files, self._root = fsspec.url_to_fs(url)
+        except (ValueError, ImportError) as error:
+            raise SettingsError(f"cannot keep state in {self.label}: {error}") from None
+        self.local = Path(self._root) if isinstance(self.files, LocalFileSystem) else None
+
+    def path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def create(self) -> None:
+        self.files.makedirs(self._root, exist_ok=True)
+
+    def names(self) -> list[str]:
+        self.files.invalidate_cache()  # Other processes write here too.
+        try:
+            return [path.rpartition("/")[2] for path in self.files.ls(self._root, detail=False)]
+        except FileNotFoundError:
+            return []
+
+    def read(self, name: str) -> bytes:
+        return self.files.cat_file(self.path(name))
+
+    def write(self, name: str, *parts: bytes) -> None:
+        self.create()
+        if self.local is None:
+            self.files.pipe_file(self.path(name), b"".join(parts))  # An object store's upload is atomic.
+            return
+        draft = self.local / f"{name}.{uuid.uuid4().hex}{_UNFINISHED}"
+        try:
+            with draft.open("wb") as file:
+                file.writelines(parts)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.local / name)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            raise OSError(error.errno, error.strerror, self.path(name)) from error
+        _sync_names(self.local)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.files.rm_file(self.path(name))
+
+    def sweep(self) -> None:
+        """Remove the drafts that a killed run left."""
+        for name in self.names():
+            if name.endswith(_UNFINISHED):
+                self.remove(name)
+
+
+def _sync_names(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows cannot open a folder, and journals renames itself."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,130 @@
+"""The run loop for a source of one partition: recover, then read, score, write and commit."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from stream_ad.connector import Position, Source
+from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark
+from stream_ad.pipeline.lock import locked
+from stream_ad.pipeline.output import Output
+from stream_ad.pipeline.partition import SOLE
+from stream_ad.pipeline.sinks import Sinks
+
+if TYPE_CHECKING:
+    from stream_ad.pipeline.pipeline import Pipeline
+
+log = logging.getLogger("stream_ad")
+
+
+class Loop:
+    def __init__(self, pipeline: "Pipeline", source: Source) -> None:
+        self._pipeline, self._source = pipeline, source
+        self._partition = pipeline.partition(SOLE)
+        self._sinks = Sinks(pipeline.sinks)
+        self._commits = self._partition.folder and Checkpoints(self._partition.folder, "commit")
+        self._fingerprint = self._partition.fingerprint | pipeline.ends
+        self._hold: Callable[[], None] = lambda: None
+        self._mark = self._committed = Mark()
+        self._ending: dict[str, Position] | None = None
+        """If an earlier run reached the end of the input and nothing has come since: its sinks' ends."""
+
+    def run(self) -> None:
+        with ExitStack() as stack:
+            if self._commits:
+                self._hold = stack.enter_context(locked(self._commits.folder))
+                self._commits.folder.sweep()
+                if not self._recover(self._commits):
+                    return
+            stack.enter_context(self._sinks)
+            self._finish(at_end=self._read())
+
+    def _read(self) -> bool:
+        """Score the input until it ends, which gives True, or until asked to stop."""
+        interval = self._pipeline.settings.commit_interval.total_seconds()
+        due = time.monotonic() + interval
+        for chunk in self._source.read(self._mark.position):
+            output = self._partition.process(chunk)._replace(lag=getattr(self._source, "lag", None))
+            if chunk.records.height:
+                self._ending = None
+                self._write(output)
+            self._pipeline.publish(output)
+            self._mark = Mark(self._mark.offset + chunk.records.height, chunk.position)
+            if self._pipeline.stopping.is_set():
+                return False
+            if time.monotonic() >= due:
+                self._commit(snapshot=self._partition.snapshot_due)
+                due = time.monotonic() + interval
+        self._partition.require_fields()
+        return True
+
+    def _commit(self, snapshot: bool) -> None:
+        """The order is the guarantee: a crash after any step leaves something to recover from."""
+        self._hold()
+        if self._mark[:2] != self._committed[:2]:
+            # 1. The output is durable. A crash now loses nothing: recovery cuts it off and writes it again.
+            self._committed = self._mark._replace(sinks=self._sinks.commit())
+            # 2. The input's position and the sinks' become the truth together, in one atomic write.
+            self._record()
+        if snapshot:
+            # 3. The models follow, seldom, since a replay can rebuild them from any earlier snapshot.
+            self._partition.snapshot(self._committed)
+
+    def _finish(self, at_end: bool) -> None:
+        if self._ending is not None:
+            self._sinks.positions = self._ending
+            self._sinks.open_for(None)
+            return
+        self._commit(snapshot=True)
+        if self._commits and not at_end:
+            return  # The snapshot has the held events, and the next run gives them their due.
+        # The checkpoint stays before this tail: if the input grows, the tail is cut off and scored again.
+        if at_end:
+            self._sinks.open_for(None)
+        for output in self._partition.finish():
+            self._write(output)
+            self._pipeline.publish(output)
+        self._ending = self._sinks.commit()
+        self._record()
+
+    def _write(self, output: Output) -> None:
+        self._hold()
+        if self._sinks.open_for(output):
+            # A sink that cannot cut off its tail, such as a topic, needs to know where this run began.
+            starts = self._sinks.commit() | (self._committed.sinks or {})
+            self._committed = self._committed._replace(sinks=starts)
+            self._record()
+        self._sinks.write(output)
+
+    def _record(self) -> None:
+        if self._commits and self._committed.sinks is not None:
+            self._commits.save(Checkpoint(self._committed, self._fingerprint, {"ending": self._ending}))
+
+    def _recover(self, commits: Checkpoints) -> bool:
+        """Return to the last commit. False if asked to stop on the way."""
+        if not (commit := commits.newest()):
+            return True
+        commit.require(self._fingerprint, commits.folder.label)
+        mark, saved = commit.mark, self._partition.restore(commit.mark.offset) or Mark()
+        if saved.offset == mark.offset:
+            self._ending = commit.details["ending"]
+        elif not getattr(self._source, "repeatable", True):
+            mark = saved  # A replay might come in another order, so the output is written again too.
+        elif mark.position is None:
+            log.warning(
+                "the input cannot be replayed: the models forget %d records", mark.offset - saved.offset
+            )
+        else:
+            log.info("replaying %s records since the last snapshot", f"{mark.offset - saved.offset:,}")
+            for chunk in self._source.read(saved.position, mark.position):
+                self._partition.process(chunk)
+                self._hold()
+                if self._pipeline.stopping.is_set():
+                    return False
+            self._ending = commit.details["ending"]
+        log.info("resuming after %s records", f"{mark.offset:,}")
+        self._mark = self._committed = mark
+        self._sinks.positions = mark.sinks or {}
+        return True

@@ -1,0 +1,162 @@
+"""One ordered stream of input with its decoder, engine and snapshots. It knows no sink."""
+
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from stream_ad import engine
+from stream_ad.alerts import Alerter
+from stream_ad.connector import REJECTS, Chunk
+from stream_ad.decoding import Decoder
+from stream_ad.detectors.protocol import Scorer
+from stream_ad.errors import SettingsError
+from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark
+from stream_ad.pipeline.cold import ColdKeys
+from stream_ad.pipeline.folder import Folder
+from stream_ad.pipeline.output import Output
+from stream_ad.settings import Settings
+
+log = logging.getLogger("stream_ad")
+
+SOLE = "input"
+"""The name of the one partition of a source that has no others."""
+
+# What a model's state means depends on the first; what a run writes, on both.
+_LEARNING = {"detector", "params", "every", "aggregate", "rates", "per_column", "settled", "lateness"}
+_WRITING = {"time", "key", "values", "format", "time_format", "date_order", "time_zone", "decimal"}
+_WRITING |= {"budget", "direction", "min_change", "min_relative_change"}
+
+
+def partition_folder(state: str, name: str) -> Folder:
+    return Folder(f"{state.rstrip('/')}/{quote(name, safe='').replace('%', '+')}")
+
+
+class Partition:
+    """To recover: `restore`, then `process` the input up to the committed offset and drop the output."""
+
+    def __init__(self, name: str, settings: Settings, detector: Scorer, alerter: Alerter) -> None:
+        self.name = name
+        self.folder = partition_folder(settings.state, name) if settings.state else None
+        self.fingerprint = settings.model_dump(
+            mode="json", include=_LEARNING | _WRITING, exclude_defaults=True
+        )
+        self._settings, self._detector, self._alerter = settings, detector, alerter
+        self._snapshots = self.folder and Checkpoints(self.folder, "snapshot")
+        self._cold = ColdKeys(self.folder)
+        self._decoder = Decoder(settings)
+        self._engine: engine.Engine | None = None  # Built once the input has shown its fields.
+        self._fields: engine.Fields | None = None
+        self._saved_at: float | None = None
+        self._saved_events = 0
+
+    def restore(self, committed: int) -> Mark | None:
+        """Load the newest sound snapshot at or before that offset, if there is one, and give its mark."""
+        if not (self._snapshots and (snapshot := self._snapshots.newest(committed))):
+            return None
+        snapshot.require(self.fingerprint, self._snapshots.folder.label)
+        self._decoder.restore(snapshot.details["decoder"])
+        restored = self._build_engine(_load_fields(snapshot.details["fields"]))
+        restored.restore(snapshot.payload)
+        self._saved_at, self._saved_events = time.monotonic(), restored.counters.events
+        return snapshot.mark
+
+    def process(self, chunk: Chunk) -> Output:
+        events, rejects = self._decoder.decode(chunk)
+        if events is None:
+            scores, incidents = pl.DataFrame(), pl.DataFrame()
+        else:
+            scores, incidents = (self._engine or self._start(events.schema)).process(events)
+        return self._output(scores, incidents, rejects)._replace(progress=chunk.progress)
+
+    def require_fields(self) -> None:
+        """At the end of the input, raise if nothing in it could be scored."""
+        self._decoder.finish()
+
+    def finish(self) -> Iterator[Output]:
+        """What was held back for events that will now never come. The partition is spent afterwards."""
+        for scores, incidents in self._engine.flush() if self._engine else ():
+            yield self._output(scores, incidents, pl.DataFrame(schema=REJECTS))
+
+    @property
+    def snapshot_due(self) -> bool:
+        """The first is due at once, because it fixes the choice of fields."""
+        if not (self._snapshots and self._engine):
+            return False
+        if self._saved_at is None:
+            return True
+        waited = time.monotonic() - self._saved_at >= self._settings.snapshot_interval.total_seconds()
+        return waited and self._engine.counters.events > self._saved_events
+
+    def snapshot(self, mark: Mark) -> None:
+        """Save the state, which must be that of the committed `mark`."""
+        if not (self._snapshots and self._engine and self._fields):
+            return
+        self._cold.publish()
+        details = {"decoder": self._decoder.snapshot(), "fields": _dump_fields(self._fields)}
+        self._snapshots.save(Checkpoint(mark, self.fingerprint, details, self._engine.snapshot()))
+        if self._engine.counters.events > self._saved_events:
+            self._cold.prune(self._saved_events)
+        self._saved_at, self._saved_events = time.monotonic(), self._engine.counters.events
+
+    def _start(self, schema: pl.Schema) -> engine.Engine:
+        fields = engine.Fields.of(schema)
+        if self._decoder.choice:
+            log.info("%s", self._decoder.choice.describe())
+        if self._alerter.needs_time and fields.time is None:
+            raise SettingsError(
+                f"the budget {self._settings.budget} needs a time field: give --time, or one such as 1/10000"
+            )
+        started = self._build_engine(fields)
+        if self._settings.warm_start:
+            started.warm_start(self._lesson(self._settings.warm_start, fields).payload)
+        return started
+
+    def _lesson(self, state: str, fields: engine.Fields) -> Checkpoint:
+        """The newest snapshot of another run, if it fits this one."""
+        folder = partition_folder(state, SOLE)
+        if not (snapshot := Checkpoints(folder, "snapshot").newest()):
+            raise SettingsError(f"there is no snapshot to warm-start from in {folder.label}")
+        learned = _load_fields(snapshot.details["fields"])
+        if _describe(learned) != _describe(fields):
+            raise SettingsError(
+                f"{folder.label} learned {_describe(learned)}, but this input has {_describe(fields)}"
+            )
+        theirs, ours = (
+            {name: given[name] for name in given.keys() & _LEARNING}
+            for given in (snapshot.settings, self.fingerprint)
+        )
+        snapshot._replace(settings=theirs).require(ours, folder.label)
+        return snapshot
+
+    def _build_engine(self, fields: engine.Fields) -> engine.Engine:
+        names = "settled", "lateness", "every", "aggregate", "rates", "memory", "threads"
+        options = engine.Options(**{name: getattr(self._settings, name) for name in names})
+        self._fields = fields
+        self._engine = engine.Engine(self._detector, self._alerter, fields, options, self._cold)
+        return self._engine
+
+    def _output(self, scores: pl.DataFrame, incidents: pl.DataFrame, rejects: pl.DataFrame) -> Output:
+        age = None if self._saved_at is None else time.monotonic() - self._saved_at
+        counters = self._engine.counters if self._engine else None
+        return Output(self.name, scores, incidents, rejects, counters, snapshot_age=age)
+
+
+def _dump_fields(fields: engine.Fields) -> dict[str, Any]:
+    clock = fields.time and [fields.time.time_unit, fields.time.time_zone]
+    return {"values": fields.values, "keyed": fields.keyed, "time": clock}
+
+
+def _load_fields(saved: dict[str, Any]) -> engine.Fields:
+    return engine.Fields(
+        tuple(saved["values"]), saved["keyed"], saved["time"] and pl.Datetime(*saved["time"])
+    )
+
+
+def _describe(fields: engine.Fields) -> str:
+    return (
+        ", ".join(fields.values) + (" by key" if fields.keyed else "") + (" in time" if fields.time else "")
+    )
