@@ -12,14 +12,48 @@ from stream_ad.errors import SettingsError
 from stream_ad.state import Layout, State
 
 
+MAX_EVIDENCE = 1e4  # the limit that `Scored.evidence` states
+
+
+class PerField:
+    """A copy per field of a detector that takes its value as a target, as `GaussianScorer` does."""
+
+    def __init__(self, template: Any) -> None:
+        self.template = template
+        self.models: dict[Any, Any] = {}
+
+    def score_one(self, x: dict[Any, float]) -> float:
+        return max((self.models[name].score_one({}, x[name]) for name in x if name in self.models), default=0)
+
+    def learn_one(self, x: dict[Any, float]) -> None:
+        for name, value in x.items():
+            if name not in self.models:
+                self.models[name] = copy.deepcopy(self.template)
+            self.models[name].learn_one({}, value)
+
+
+def unsupervised(detector: Any) -> Any:
+    """`detector` in a form that needs nothing but `x`."""
+    return PerField(detector) if "y" in inspect.signature(detector.score_one).parameters else detector
+
+
+def score_then_learn(detector: Any, x: dict[Any, Any], first: bool) -> tuple[float, int]:
+    """The score and status of `x`. Not every river detector can score before it has learned."""
+    if not x:
+        return 0.0, MISSING
+    score = math.nan if first else float(detector.score_one(x))
+    detector.learn_one(x)
+    return (score, OK) if math.isfinite(score) else (0.0, WARMING)
+
+
 class RiverScorer:
+    """Gives each series a copy of `template`. Fields are named by their position: "0", "1" and so on."""
+
     views = 1
     warm_up = 1
 
     def __init__(self, name: str, template: Any) -> None:
-        self.name, self.template = name, template
-        # river's univariate detectors take the value as a target, `y`.
-        self.takes_target = "y" in inspect.signature(template.score_one).parameters
+        self.name, self.template = name, unsupervised(template)
 
     def layout(self, width: int) -> Layout:
         return {"plugin.model": np.dtype(object), "plugin.events": np.dtype(np.int64)}
@@ -31,21 +65,14 @@ class RiverScorer:
         for slot, start, stop in runs.tolist():
             if not events[slot]:
                 models[slot] = copy.deepcopy(self.template)
+            for row, event in enumerate(values[start:stop].tolist(), start):
+                x = {str(field): value for field, value in enumerate(event) if math.isfinite(value)}
+                try:
+                    out.score[row], out.status[row] = score_then_learn(models[slot], x, not events[slot])
+                except Exception as error:
+                    cause = f"{type(error).__name__}: {error}"
+                    raise SettingsError(f"detector {self.name} failed on {event}: {cause}") from error
+                events[slot] += bool(x)
             rows = slice(start, stop)
             out.expected[rows], out.blame[rows], out.spans[rows] = np.nan, 0, 1
-            for row, event in enumerate(values[rows].tolist(), start):
-                x = {str(field): value for field, value in enumerate(event) if math.isfinite(value)}
-                out.score[row], out.status[row] = (
-                    self._step(models[slot], x, not events[slot]) if x else (0, MISSING)
-                )
-                events[slot] += bool(x)
-            out.evidence[rows, 0] = np.clip(out.score[rows], -1e4, 1e4)
-
-    def _step(self, model: Any, x: dict[str, float], first: bool) -> tuple[float, int]:
-        arguments = ({}, *x.values()) if self.takes_target else (x,)
-        try:
-            score = math.nan if first else float(model.score_one(*arguments))
-            model.learn_one(*arguments)
-        except Exception as error:
-            raise SettingsError(f"detector {self.name} failed: {type(error).__name__}: {error}") from error
-        return (score, OK) if math.isfinite(score) else (0.0, WARMING)
+            out.evidence[rows, 0] = np.clip(out.score[rows], -MAX_EVIDENCE, MAX_EVIDENCE)
