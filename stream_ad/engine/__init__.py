@@ -1,0 +1,8 @@
+"""Columnar batches in, scores and incidents out: keys, event time and snapshots. No I/O, no wall clock."""
+
+from stream_ad.engine.engine import Counters, Engine
+from stream_ad.engine.frames import Fields, Output
+from stream_ad.engine.keys import ColdStore
+from stream_ad.engine.options import Options
+
+__all__ = ["ColdStore", "Counters", "Engine", "Fields", "Options", "Output"]

@@ -1,0 +1,36 @@
+"""A frame of events as arrays, in input order and grouped by key."""
+
+import numpy as np
+import polars as pl
+
+from stream_ad.engine.frames import Fields
+from stream_ad.engine.rows import CAUSE, NO_TIME, TIME, VALUES, Rows, bounds_of, ranges, stable_order
+
+
+class Batch:
+    def __init__(self, events: pl.DataFrame, fields: Fields, first: int) -> None:
+        self.first = first
+        """The number of the first event in the whole stream."""
+        self.names = [""]
+        self.keys = np.zeros(events.height, np.int64)
+        """Each event's index in `names`."""
+        self.times = np.zeros(events.height, np.int64)
+        if fields.keyed:
+            column = events["key"].fill_null("")
+            distinct = column.unique(maintain_order=True)
+            self.names = distinct.to_list()
+            self.keys[:] = column.replace_strict(distinct, pl.int_range(len(distinct), eager=True)).to_numpy()
+        if fields.time is not None:
+            self.times[:] = events["time"].dt.epoch("ns").fill_null(NO_TIME).to_numpy()
+
+        self._table = np.zeros((events.height, VALUES + len(fields.scored)), np.int64)
+        self._table[:, TIME], self._table[:, CAUSE] = self.times, np.arange(first, first + events.height)
+        values = self._table.view(np.float64)[:, VALUES:]
+        values[:] = events.select(fields.values).to_numpy() if fields.values else 1.0
+        values[np.isinf(values)] = np.nan
+        self._order, self._counts = stable_order(self.keys), np.bincount(self.keys)
+
+    def rows(self, keys: np.ndarray, slots: np.ndarray) -> Rows:
+        counts = self._counts[keys]
+        events = self._order[ranges(bounds_of(self._counts)[keys], counts)]
+        return Rows(slots, bounds_of(counts), self._table.take(events, axis=0))
