@@ -11,6 +11,20 @@ Position = Any
 PLACE = "__place"
 """Int64 column of `Chunk.records`: each record's line, row or offset in its origin."""
 
+# Optional columns of `Chunk.records`.
+CAUSE = "__cause"
+"""Why a record could not be split into fields. It is null for a sound record."""
+RAW = "__raw"
+"""The record's text, for its dead letter."""
+ORIGIN = "__origin"
+"""Each record's origin, where a chunk has several."""
+RECORD_KEY = "__key"
+"""The series key, if the user names no key field."""
+RECORD_TIME = "__time"
+"""The time, as Datetime, if no field holds one."""
+
+METADATA = frozenset({PLACE, CAUSE, RAW, ORIGIN, RECORD_KEY, RECORD_TIME})
+
 REJECTS = pl.Schema({"origin": pl.String, "place": pl.Int64, "cause": pl.String, "record": pl.String})
 """A dead letter: where the record was, what is wrong with it, and its text."""
 
@@ -21,11 +35,11 @@ class Chunk(NamedTuple):
     records: pl.DataFrame
     """One flat column per field, as text or already typed, and `PLACE`. Empty while input is idle."""
     position: Position
-    """Where to resume so as to read what follows this chunk."""
+    """Where to resume so as to read what follows this chunk. None if input cannot be read again."""
     origin: str = ""
     """The file or partition that the records came from."""
-    rejects: pl.DataFrame | None = None
-    """Records that could not be split into fields, as `REJECTS`."""
+    sample: pl.DataFrame | None = None
+    """Records from which to choose the fields. Without it, the first usable record decides."""
     progress: float | None = None
     """The share of the input read so far, where it has an end."""
 
@@ -44,7 +58,7 @@ class Sink(Protocol):
         """Start afresh, or drop whatever was written after the `commit` that gave `position`."""
 
     def write(self, records: pl.DataFrame) -> None:
-        """Append records. Every frame has the same columns."""
+        """Append records. Every frame has the same columns, and an empty one announces them."""
 
     def commit(self) -> Position:
         """Make all that was written durable."""

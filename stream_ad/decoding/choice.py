@@ -1,0 +1,193 @@
+"""Which fields are the time, the key and the values."""
+
+import re
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from stream_ad.connector import CAUSE, METADATA, RECORD_KEY, RECORD_TIME
+from stream_ad.decoding import times
+from stream_ad.decoding.numbers import decimal_marks, is_blank, is_numeric, parse_numbers
+from stream_ad.errors import InputError
+from stream_ad.settings import Settings
+
+_SAMPLE_CELLS = 200_000
+"""Enough to tell what each field holds, and few enough to take no noticeable time."""
+_SHOWN_NAMES = 8
+
+# Matched against a name in lower case, with `_` between its words.
+_TIME_NAME = re.compile(r"(event_?|unix_?|date_?)?(time_?stamp|time|ts|date|epoch|t)(_(utc|[mun]?s|sec\w*))?")
+_WEAK_TIME_NAME = re.compile(r".*(time_?stamp|_ts|_at|_date|epoch|unix).*|(start|end|created)(_time)?")
+_LABEL_NAME = re.compile(r"labels?|(is_?)?anomaly")
+_IDENTIFIER_NAME = re.compile(r"(.*_)?id|unnamed_\d+|index_level_\d+")
+_INDEX_NAME = re.compile(r"|index|idx|i|row(_?(index|no|num|number))?|no|nr|seq|sequence|step|sample|year")
+_EPOCH_SECONDS_1990 = 631_152_000
+
+
+class NothingToScore(InputError):
+    """These records lack the fields, though later ones may have them."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """All that is decided about an input. It is made once, and is plain JSON."""
+
+    time: str | None
+    time_format: str
+    keys: list[str]
+    values: dict[str, str | None]
+    """Each value field, and its decimal mark where that is known."""
+    clock: str | None = None
+    """A field with the time of day, where `time` has only the date."""
+    ignored: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        time = {None: "none", RECORD_TIME: "the record's"}.get(self.time) or _listed([self.time, self.clock])
+        key = "the record's" if self.keys == [RECORD_KEY] else _listed(self.keys) or "none"
+        ignored = f"; not scored: {_listed(self.ignored)}" if self.ignored else ""
+        return f"time: {time}; key: {key}; values: {_listed(list(self.values)) or 'none'}{ignored}"
+
+
+def choose(sample: pl.DataFrame, settings: Settings) -> Choice:
+    """Follow the settings, and take the evident fields where they name none."""
+    if CAUSE in sample and len(sample):
+        if not sample[CAUSE].has_nulls():
+            raise NothingToScore(f"no record can be read; the first: {sample[CAUSE][0]}")
+        sample = sample.filter(pl.col(CAUSE).is_null())
+    sample = _thinned(sample)
+    names = [name for name in sample.columns if name not in METADATA]
+    keys = [_find(name, names, "--key") for name in settings.key]
+    values = [_find(name, names, "--values") for name in settings.values]
+    time = _time_field(sample.select(n for n in names if n not in keys + values), names, settings)
+    clock = _clock_field(sample, time, names)
+    if not values:
+        others = [name for name in names if name not in (*keys, time, clock)]
+        values = [name for name in others if _is_metric(sample[name])]
+    if not values and not (settings.every and settings.aggregate == "count"):
+        raise NothingToScore(f"no numeric field to score; the fields are {_listed(names) or 'none'}")
+    if not time and settings.time != "none" and RECORD_TIME in sample:
+        time = RECORD_TIME
+    if settings.time_format:
+        time_format = times.check_format(settings.time_format)
+    else:
+        time_format = times.evident_format(sample[time], settings.date_order) if time else times.ISO
+    return Choice(
+        time=time,
+        time_format=time_format,
+        keys=keys or [name for name in [RECORD_KEY] if name in sample],
+        values=dict.fromkeys(values, settings.decimal) if settings.decimal else decimal_marks(sample[values]),
+        clock=clock,
+        ignored=[name for name in names if name not in (*keys, *values, time, clock)],
+    )
+
+
+def is_time_name(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(_words(name)))
+
+
+def _find(name: str, names: list[str], option: str) -> str:
+    matches = [name] if name in names else [other for other in names if other.casefold() == name.casefold()]
+    if not matches:
+        raise NothingToScore(f"{option}: there is no field {name!r}; the fields are {_listed(names, 30)}")
+    if len(matches) > 1:
+        raise InputError(f"{option}: {name!r} may be {_listed(matches)}; give its exact letter case")
+    return matches[0]
+
+
+def _time_field(candidates: pl.DataFrame, names: list[str], settings: Settings) -> str | None:
+    if settings.time:
+        return None if settings.time == "none" else _find(settings.time, names, "--time")
+    named = [column for column in candidates if is_time_name(column.name)]
+    hinted = [column for column in candidates if _WEAK_TIME_NAME.fullmatch(_words(column.name))]
+    for columns, fits in (
+        (named, times.holds_dates),
+        (named, _holds_epochs),
+        (named, lambda column: settings.time_format or not len(column)),
+        (hinted, times.holds_dates),
+        (candidates, times.holds_dates),
+        (hinted, _holds_epochs),
+        (named, _is_clock_like),
+    ):
+        if found := next((column.name for column in columns if fits(column)), None):
+            return found
+    return None
+
+
+def _holds_epochs(column: pl.Series) -> bool:
+    if not is_numeric(column) or re.fullmatch(r"(time|t)_[mun]s", _words(column.name)):
+        return False  # `time_ns` is as often a duration, so it must also run like a clock.
+    return bool((parse_numbers(column).drop_nulls() > _EPOCH_SECONDS_1990).mean() > 0.5)  # type: ignore[operator]
+
+
+def _is_clock_like(column: pl.Series) -> bool:
+    """For a field named like a time. `time` may also be a duration, and `t` a temperature."""
+    if re.search("stamp|date", column.name.lower()):
+        return not is_blank(column).all()
+    if not is_numeric(column):
+        return False
+    numbers = parse_numbers(column).drop_nulls()
+    if len(numbers) == 1:
+        return numbers[0] in (0, 1) or numbers[0] > _EPOCH_SECONDS_1990
+    steps = _steps(numbers)
+    return len(steps) > 0 and max((steps > 0).sum(), (steps < 0).sum()) >= 0.9 * len(steps)
+
+
+def _clock_field(sample: pl.DataFrame, time: str | None, names: list[str]) -> str | None:
+    def most_match(name: str, pattern: str) -> bool:
+        return sample[name].cast(pl.String).str.contains(pattern).sum() * 2 > sample[name].count()
+
+    if time is None or most_match(time, ":"):
+        return None
+    return next((name for name in names if is_time_name(name) and most_match(name, r"^\d\d?:\d\d")), None)
+
+
+def _is_metric(column: pl.Series) -> bool:
+    name = _words(column.name)
+    if _LABEL_NAME.fullmatch(name) or _IDENTIFIER_NAME.fullmatch(name):
+        return False
+    if not len(column):
+        return column.dtype == pl.String or column.dtype.is_numeric()
+    if not is_numeric(column):
+        return False
+    if _WEAK_TIME_NAME.fullmatch(name) or _TIME_NAME.fullmatch(name):
+        return not _holds_epochs(column)
+    return not (_INDEX_NAME.fullmatch(name) and _counts_rows(parse_numbers(column).drop_nulls()))
+
+
+def _counts_rows(numbers: pl.Series) -> bool:
+    """Whole numbers that run one way, so that a price `index` is still scored."""
+    if not (numbers == numbers.round()).all():
+        return False
+    steps = _steps(numbers)
+    if steps.is_empty():
+        return len(numbers) == 1 and numbers[0] in (0, 1)
+    return max((steps > 0).sum(), (steps < 0).sum()) >= 0.9 * len(steps)
+
+
+def _steps(numbers: pl.Series) -> pl.Series:
+    steps = numbers.diff()
+    return steps.filter(steps != 0)
+
+
+def _thinned(sample: pl.DataFrame) -> pl.DataFrame:
+    """Evenly spread rows, and the first that each field fills."""
+    sample = sample.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    stride = len(sample) // min(2000, max(_SAMPLE_CELLS // max(sample.width, 1), 20))
+    if stride <= 1:
+        return sample
+    firsts = sample.select(pl.all().is_not_null().arg_max()).row(0)
+    return sample[sorted({*range(0, len(sample), stride), *firsts, len(sample) - 1})]
+
+
+def _words(name: str) -> str:
+    """The last part of a dotted path, without a unit in brackets: `meta.eventTime (UTC)` is `event_time`."""
+    name = re.sub(r"\s*[(\[].*", "", name).rpartition(".")[2]
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+def _listed(names: list, most: int = _SHOWN_NAMES) -> str:
+    names = [name for name in names if name is not None]
+    shown = ", ".join(
+        name if name.isprintable() and len(name) < 80 else repr(name[:80]) for name in names[:most]
+    )
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

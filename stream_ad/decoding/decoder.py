@@ -1,0 +1,205 @@
+"""Chunks of records in, events and dead letters out."""
+
+import logging
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from stream_ad.connector import CAUSE, METADATA, ORIGIN, PLACE, RAW, RECORD_KEY, REJECTS, Chunk
+from stream_ad.decoding.choice import Choice, NothingToScore, choose
+from stream_ad.decoding.numbers import is_blank, is_numeric, parse_numbers
+from stream_ad.decoding.times import parse_times
+from stream_ad.decoding.zones import LocalClock
+from stream_ad.errors import InputError
+from stream_ad.settings import Settings
+
+log = logging.getLogger("stream_ad")
+
+PATIENCE = 1000
+"""Live records that may lack the fields, such as a log's first lines, before that is an error."""
+KEY_SEPARATOR = "|"
+_OUTPUT_FIELDS = ("key", "time", "score", "alarm", "status")
+
+
+class Decoded(NamedTuple):
+    events: pl.DataFrame | None
+    """`key`, `time` and the values. None until the fields are chosen."""
+    rejects: pl.DataFrame
+
+
+class Decoder:
+    def __init__(self, settings: Settings, choice: Choice | None = None) -> None:
+        self.settings = settings
+        self.choice = choice
+        self._clock = LocalClock()
+        self._passed_over = 0
+        self._lack = "the input has no records"
+        self._warned = False
+
+    def decode(self, chunk: Chunk) -> Decoded:
+        records, rejects = chunk.records, [pl.DataFrame(schema=REJECTS)]
+        if self.choice is None:
+            causes = self._choose(chunk)
+            rejects.append(_dead_letters(records.head(len(causes)), causes, chunk.origin))
+            records = records.slice(len(causes))
+        if self.choice is None:
+            return Decoded(None, pl.concat(rejects))
+        self._notice_new_fields(records, self.choice)
+        events, causes = self.parse(records)
+        if causes.count():
+            bad = causes.is_not_null()
+            rejects.append(_dead_letters(records.filter(bad), causes.filter(bad), chunk.origin))
+            events = events.filter(~bad)
+        if self.settings.per_column:
+            events = _one_series_per_column(events, list(self.choice.values))
+        return Decoded(events, pl.concat(rejects))
+
+    def parse(self, records: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+        """An event for every record, and the first thing wrong with each, or null."""
+        assert self.choice
+        causes = _field(records, CAUSE).clone()
+
+        def blame(rows: pl.Series, cause: str | pl.Series) -> None:
+            causes.scatter(rows, pl.select(pl.coalesce(causes[rows], pl.lit(cause))).to_series())
+
+        events, keys = {}, None
+        if self.choice.keys:
+            keys = events["key"] = self.keys(records)
+            blame(keys.is_null().arg_true(), f"no key in {', '.join(map(repr, self.choice.keys))}")
+            blame(keys.str.contains("\ufffd", literal=True).arg_true(), "the key is not UTF-8 text")
+        if self.choice.time:
+            text, events["time"] = self.times(records, keys)
+            if len(rows := events["time"].is_null().arg_true()):
+                blame(rows, _quote(text[rows], "time"))
+        for name, mark in self.choice.values.items():
+            text = _field(records, name)
+            numbers = events[_event_name(name)] = parse_numbers(text, mark)
+            if numbers.null_count() > text.null_count():
+                rows = (numbers.is_null() & text.is_not_null()).arg_true()
+                rows = rows.filter(~is_blank(text[rows]))
+                blame(rows, _quote(text[rows], "number"))
+        if not self.choice.values:
+            events["count"] = pl.repeat(1.0, len(records), eager=True)
+        return pl.DataFrame(events), causes
+
+    def keys(self, records: pl.DataFrame) -> pl.Series:
+        """Each record's series key: null if every key field is empty."""
+        assert self.choice
+        parts = [_as_text(_field(records, name)).fill_null("") for name in self.choice.keys]
+        if self.choice.keys == [RECORD_KEY]:
+            return parts[0]  # Messages without a key are one series.
+        if len(parts) > 1:
+            parts = [part.str.replace_all(r"[|\\]", r"\${0}") for part in parts]
+        key = pl.concat_str(parts, separator=KEY_SEPARATOR) if len(parts) > 1 else pl.lit(parts[0])
+        return pl.select(key=pl.when(key != KEY_SEPARATOR * (len(parts) - 1)).then(key)).to_series()
+
+    def times(self, records: pl.DataFrame, keys: pl.Series | None) -> tuple[pl.Series, pl.Series]:
+        """The time field as it was given, and parsed."""
+        assert self.choice
+        assert self.choice.time
+        given = _field(records, self.choice.time)
+        if self.choice.clock and self.choice.clock in records:
+            given = _as_text(given) + " " + _as_text(records[self.choice.clock])
+        times, local = parse_times(given, self.choice.time_format)
+        if self.settings.time_zone and self.choice.time not in METADATA:
+            times = self._clock.to_utc(times, local, keys, self.settings.time_zone)
+        return given, times
+
+    def finish(self) -> None:
+        """At the end of the input, raise if nothing in it could be scored."""
+        if self.choice is None:
+            raise InputError(self._lack)
+
+    def snapshot(self) -> dict[str, Any]:
+        choice = self.choice and asdict(self.choice) | {"values": list(self.choice.values.items())}
+        return {"choice": choice, "clock": asdict(self._clock), "passed_over": self._passed_over}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        choice = snapshot["choice"]
+        self.choice = Choice(**choice | {"values": dict(choice["values"])}) if choice else None
+        self._clock = LocalClock(snapshot["clock"]["previous"], dict(snapshot["clock"]["on_the_hour"]))
+        self._passed_over = snapshot["passed_over"]
+
+    def _choose(self, chunk: Chunk) -> pl.Series:
+        """Choose the fields if possible. Returns why each record before that point was of no use."""
+        causes: list[str] = []
+        if chunk.sample is not None:
+            try:
+                self.choice = choose(chunk.sample, self.settings)
+            except InputError as error:
+                raise InputError(f"{chunk.origin}: {error}" if chunk.origin else str(error)) from None
+        while self.choice is None and len(causes) < len(chunk.records):
+            record = chunk.records.slice(len(causes), 1)
+            try:
+                # Which empty columns a record has depends on its neighbours in the chunk.
+                filled = [c.name for c in record if c.count() or c.name == RECORD_KEY]
+                self.choice = choose(record[filled], self.settings)
+            except NothingToScore as lack:
+                self._lack = str(lack)
+                self._passed_over += 1
+                if self._passed_over >= PATIENCE:
+                    raise InputError(f"after {PATIENCE:,} records, {lack}") from None
+                causes.append(_field(record, CAUSE)[0] or str(lack))
+        return pl.Series(causes, dtype=pl.String)
+
+    def _notice_new_fields(self, records: pl.DataFrame, choice: Choice) -> None:
+        if self._warned or self.settings.values:
+            return
+        known = {*METADATA, *choice.keys, *choice.values, *choice.ignored, choice.time, choice.clock}
+        for name in records.columns:
+            if name not in known and is_numeric(records[name].drop_nulls().head(1)):
+                log.warning("field %r came too late to be scored; to score it, name it in --values", name)
+                self._warned = True
+                return
+
+
+def _field(records: pl.DataFrame, name: str) -> pl.Series:
+    """A field in any letter case, and nulls where the records lack it."""
+    if name in records:
+        column = records[name]
+        return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Null) else column
+    return pl.repeat(None, len(records), dtype=pl.String, eager=True).alias(name)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise InputError(f"field {column.name!r} is a {column.dtype}, which cannot be read as text") from None
+
+
+def _event_name(name: str) -> str:
+    return f"input_{name}" if name in _OUTPUT_FIELDS else name
+
+
+def _quote(cells: pl.Series, kind: str) -> pl.Series:
+    text = _as_text(cells).str.slice(0, 80)
+    wrong = pl.concat_str(pl.lit(f"{cells.name!r} is not a {kind}: "), text)
+    return pl.select(wrong.fill_null(f"{cells.name!r} is missing")).to_series()
+
+
+def _dead_letters(records: pl.DataFrame, causes: pl.Series, origin: str) -> pl.DataFrame:
+    if records.is_empty():
+        return pl.DataFrame(schema=REJECTS)
+    fields = records.select(pl.selectors.all() - pl.selectors.by_name(METADATA, require_all=False))
+    if RAW in records or not fields.width:
+        text = _field(records, RAW)
+    else:
+        text = fields.select(~pl.selectors.binary() & ~pl.selectors.object()).to_struct().struct.json_encode()
+    origins = _field(records, ORIGIN).fill_null(origin)
+    return pl.DataFrame([origins, records[PLACE], causes, text], schema=REJECTS)
+
+
+def _one_series_per_column(events: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Record by record, so that the order of events does not depend on where chunks end."""
+    if not names:
+        return events
+    cells = pl.int_range(len(events) * len(names), dtype=pl.UInt32, eager=True)
+    rows, columns = cells // len(names), cells % len(names)
+    keys = pl.Series("key", names)[columns]
+    if "key" in events:
+        keys = events["key"][rows] + KEY_SEPARATOR + keys
+    values = pl.concat([events[_event_name(name)] for name in names], rechunk=True)
+    times = [events["time"][rows]] if "time" in events else []
+    return pl.DataFrame([keys, *times, values[columns * len(events) + rows].alias("value")])

@@ -1,0 +1,152 @@
+"""JSON messages to flat columns of text, with nested fields named by dotted path."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from stream_ad.connector import CAUSE, METADATA, PLACE, RAW
+from stream_ad.decoding import limits
+from stream_ad.settings import Settings
+
+_MAX_CELLS = 16_000_000
+"""Rows times columns in one frame. Only records that keep inventing field names come near it."""
+_decode = msgspec.json.Decoder().decode
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+Cells = tuple[Sequence[int], list[Any]]
+"""The rows that have a field, and its value in each."""
+
+
+def parse_messages(messages: Sequence[bytes | None], places: pl.Series, settings: Settings) -> pl.DataFrame:
+    """One record per message. A bad message has a `CAUSE`, and harms no other.
+
+    >>> parse_messages([b'{"cpu": {"user": 3}}'], pl.Series([1]), Settings())["cpu.user"].to_list()
+    ['3']
+    """
+    causes: dict[int, str] = {}
+    objects = _objects(messages, causes)
+    fields: dict[str, list[Cells]] = defaultdict(list)
+    for path, cells in _leaves("", range(len(objects)), objects, causes, depth=1):
+        fields[path + "_" if path in METADATA else path].append(cells)
+    if len(fields) > limits.MAX_FIELDS:
+        widths = pl.Series(
+            [row for parts in fields.values() for rows, _ in parts for row in rows], dtype=pl.Int64
+        )
+        for row, _ in widths.value_counts().filter(pl.col("count") > limits.MAX_FIELDS).iter_rows():
+            causes.setdefault(row, limits.TOO_WIDE)
+    columns = {path: _column(fields[path], len(objects)) for path in _kept(fields, len(objects), settings)}
+    cause = (
+        _nulls(len(objects)).scatter(list(causes), list(causes.values())) if causes else _nulls(len(objects))
+    )
+    return pl.DataFrame(columns | {PLACE: places.cast(pl.Int64), CAUSE: cause, RAW: _raw(messages)})
+
+
+def _objects(messages: Sequence[Any], causes: dict[int, str]) -> list[dict[str, Any]]:
+    objects = []
+    for row, message in enumerate(messages):
+        try:
+            parsed = _decode(message) if len(message) <= limits.MAX_RECORD_BYTES else None
+        except (ValueError, TypeError, RecursionError):
+            parsed = None
+        if type(parsed) is not dict:
+            parsed, cause = _second_look(message)
+            if cause:
+                causes[row] = cause
+        objects.append(parsed)
+    return objects
+
+
+def _second_look(message: bytes | None) -> tuple[dict[str, Any], str | None]:
+    """Python's own encoder writes NaN and Infinity, which only its own decoder reads."""
+    if message is None:
+        return {}, "no content (a tombstone)"
+    if len(message) > limits.MAX_RECORD_BYTES:
+        return {}, limits.TOO_LONG
+    try:
+        parsed = json.loads(message.decode("utf-8-sig"), parse_constant=str, parse_float=str)
+        _encode_lines([parsed])  # Refuses half of a surrogate pair, which no column can hold.
+    except RecursionError:
+        return {}, limits.TOO_DEEP
+    except ValueError as error:
+        return {}, f"invalid JSON: {error}"
+    if isinstance(parsed, dict):
+        return parsed, None
+    if isinstance(parsed, int | str) and not isinstance(parsed, bool) and b'"' not in message:
+        return {"value": parsed}, None
+    return {}, "not a JSON object or number"
+
+
+def _leaves(
+    prefix: str, rows: Sequence[int], objects: list[dict[str, Any]], causes: dict[int, str], depth: int
+) -> Iterator[tuple[str, Cells]]:
+    if depth > limits.MAX_DEPTH:
+        causes.update(dict.fromkeys(rows, limits.TOO_DEEP))
+        return
+    for name, (owners, values) in _by_name(rows, objects).items():
+        types = set(map(type, values))
+        if dict not in types:
+            yield prefix + name, (owners, values)
+            continue
+        if len(types) > 1:
+            yield prefix + name, (owners, [None if type(value) is dict else value for value in values])
+            owners = [row for row, value in zip(owners, values, strict=True) if type(value) is dict]
+            values = [value for value in values if type(value) is dict]
+        yield from _leaves(f"{prefix}{name}.", owners, values, causes, depth + 1)
+
+
+def _by_name(rows: Sequence[int], objects: list[dict[str, Any]]) -> dict[str, Cells]:
+    names = set().union(*objects)
+    if len(names) * len(objects) <= 2 * sum(map(len, objects)):  # Most objects have most fields.
+        return {name: (rows, [item.get(name) for item in objects]) for name in sorted(names)}
+    cells: dict[str, Any] = {name: ([], []) for name in sorted(names)}
+    for row, item in zip(rows, objects, strict=True):
+        for name, value in item.items():
+            cells[name][0].append(row)
+            cells[name][1].append(value)
+    return cells
+
+
+def _kept(fields: dict[str, list[Cells]], rows: int, settings: Settings) -> list[str]:
+    """The fields that the settings name, and as many of the commonest as fit."""
+    named = {name.casefold() for name in (*settings.key, *settings.values, settings.time or "")}
+    ranked = sorted(fields, key=lambda path: (path.casefold() not in named, -len(fields[path][0][0])))
+    return sorted(ranked[: min(_MAX_CELLS // max(rows, 1), limits.MAX_FIELDS) + len(named)])
+
+
+def _column(parts: list[Cells], length: int) -> pl.Series:
+    """Always text, because a type would depend on which messages share a chunk."""
+    column = None
+    for rows, values in parts:  # Several only if `{"a.b": 1}` meets `{"a": {"b": 1}}`.
+        text = _text(values)
+        if len(rows) < length:
+            text = _nulls(length).scatter(rows, text)
+        column = text if column is None else column.fill_null(text)
+    assert column is not None
+    return column
+
+
+def _text(values: list[Any]) -> pl.Series:
+    try:
+        return pl.Series(values, dtype=pl.String, strict=True)
+    except TypeError:
+        encoded = pl.read_lines(_encode_lines(values)).to_series()
+    if len(strings := encoded.str.starts_with('"').arg_true()):
+        encoded = encoded.replace("null", None)
+        return encoded.scatter(strings, [values[row] for row in strings])
+    return encoded.replace("null", None)
+
+
+def _raw(messages: Sequence[bytes | None]) -> pl.Series:
+    try:
+        text = pl.Series(messages, dtype=pl.Binary).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        text = pl.Series([m if m is None else m.decode(errors="replace") for m in messages], dtype=pl.String)
+    return limits.shortened(text)
+
+
+def _nulls(length: int) -> pl.Series:
+    return pl.repeat(None, length, dtype=pl.String, eager=True)
