@@ -7,15 +7,15 @@ from contextlib import closing
 import polars as pl
 
 from stream_ad.connector import PLACE, Chunk, Position, Sink, Source
+from stream_ad.decoding.messages import flattened
 
 
 class MemorySource:
     """The rows of a polars frame, in the order given."""
 
     def __init__(self, frame: pl.DataFrame, chunk_size: int = 250_000) -> None:
-        while any(dtype == pl.Struct for dtype in frame.dtypes):
-            frame = frame.unnest(pl.selectors.struct(), separator=".")
-        self.records = frame.with_columns(pl.int_range(pl.len(), dtype=pl.Int64).alias(PLACE))
+        places = pl.int_range(pl.len(), dtype=pl.Int64).alias(PLACE)
+        self.records = flattened(frame.lazy()).with_columns(places).collect()
         self.chunk_size = chunk_size
 
     def read(self, start: Position | None = None, stop: Position | None = None) -> Iterator[Chunk]:

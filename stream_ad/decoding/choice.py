@@ -71,13 +71,14 @@ def choose(sample: pl.DataFrame, settings: Settings) -> Choice:
         time_format = times.check_format(settings.time_format)
     else:
         time_format = times.evident_format(sample[time], settings.date_order) if time else times.ISO
+    used = {*keys, *values, time, clock}
     return Choice(
         time=time,
         time_format=time_format,
         keys=keys or [name for name in [RECORD_KEY] if name in sample],
         values=dict.fromkeys(values, settings.decimal) if settings.decimal else decimal_marks(sample[values]),
         clock=clock,
-        ignored=[name for name in names if name not in (*keys, *values, time, clock)],
+        ignored=[name for name in names if name not in used and not is_blank(sample[name]).all()],
     )
 
 

@@ -19,7 +19,6 @@ log = logging.getLogger("stream_ad")
 PATIENCE = 1000
 """Live records that may lack the fields, such as a log's first lines, before that is an error."""
 KEY_SEPARATOR = "|"
-_OUTPUT_FIELDS = ("key", "time", "score", "alarm", "status")
 
 
 class Decoded(NamedTuple):
@@ -58,7 +57,7 @@ class Decoder:
     def parse(self, records: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
         """An event for every record, and the first thing wrong with each, or null."""
         assert self.choice
-        causes = _field(records, CAUSE).clone()
+        causes = field(records, CAUSE).clone()
 
         def blame(rows: pl.Series, cause: str | pl.Series) -> None:
             causes.scatter(rows, pl.select(pl.coalesce(causes[rows], pl.lit(cause))).to_series())
@@ -73,20 +72,18 @@ class Decoder:
             if len(rows := events["time"].is_null().arg_true()):
                 blame(rows, _quote(text[rows], "time"))
         for name, mark in self.choice.values.items():
-            text = _field(records, name)
-            numbers = events[_event_name(name)] = parse_numbers(text, mark)
+            text = field(records, name)
+            numbers = events[event_name(name)] = parse_numbers(text, mark)
             if numbers.null_count() > text.null_count():
                 rows = (numbers.is_null() & text.is_not_null()).arg_true()
                 rows = rows.filter(~is_blank(text[rows]))
                 blame(rows, _quote(text[rows], "number"))
-        if not self.choice.values:
-            events["count"] = pl.repeat(1.0, len(records), eager=True)
         return pl.DataFrame(events), causes
 
     def keys(self, records: pl.DataFrame) -> pl.Series:
         """Each record's series key: null if every key field is empty."""
         assert self.choice
-        parts = [_as_text(_field(records, name)).fill_null("") for name in self.choice.keys]
+        parts = [_as_text(field(records, name)).fill_null("") for name in self.choice.keys]
         if self.choice.keys == [RECORD_KEY]:
             return parts[0]  # Messages without a key are one series.
         if len(parts) > 1:
@@ -98,7 +95,7 @@ class Decoder:
         """The time field as it was given, and parsed."""
         assert self.choice
         assert self.choice.time
-        given = _field(records, self.choice.time)
+        given = field(records, self.choice.time)
         if self.choice.clock and self.choice.clock in records:
             given = _as_text(given) + " " + _as_text(records[self.choice.clock])
         times, local = parse_times(given, self.choice.time_format)
@@ -128,7 +125,9 @@ class Decoder:
             try:
                 self.choice = choose(chunk.sample, self.settings)
             except InputError as error:
-                raise InputError(f"{chunk.origin}: {error}" if chunk.origin else str(error)) from None
+                # Only input with an end has shown all of its fields.
+                if chunk.progress is not None or not isinstance(error, NothingToScore):
+                    raise InputError(f"{chunk.origin}: {error}" if chunk.origin else str(error)) from None
         while self.choice is None and len(causes) < len(chunk.records):
             record = chunk.records.slice(len(causes), 1)
             try:
@@ -140,7 +139,7 @@ class Decoder:
                 self._passed_over += 1
                 if self._passed_over >= PATIENCE:
                     raise InputError(f"after {PATIENCE:,} records, {lack}") from None
-                causes.append(_field(record, CAUSE)[0] or str(lack))
+                causes.append(field(record, CAUSE)[0] or str(lack))
         return pl.Series(causes, dtype=pl.String)
 
     def _notice_new_fields(self, records: pl.DataFrame, choice: Choice) -> None:
@@ -154,8 +153,8 @@ class Decoder:
                 return
 
 
-def _field(records: pl.DataFrame, name: str) -> pl.Series:
-    """A field in any letter case, and nulls where the records lack it."""
+def field(records: pl.DataFrame, name: str) -> pl.Series:
+    """A field, or nulls where the records lack it."""
     if name in records:
         column = records[name]
         return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Null) else column
@@ -169,8 +168,8 @@ def _as_text(column: pl.Series) -> pl.Series:
         raise InputError(f"field {column.name!r} is a {column.dtype}, which cannot be read as text") from None
 
 
-def _event_name(name: str) -> str:
-    return f"input_{name}" if name in _OUTPUT_FIELDS else name
+def event_name(name: str) -> str:
+    return f"value_{name}" if name in ("key", "time") else name
 
 
 def _quote(cells: pl.Series, kind: str) -> pl.Series:
@@ -182,13 +181,16 @@ def _quote(cells: pl.Series, kind: str) -> pl.Series:
 def _dead_letters(records: pl.DataFrame, causes: pl.Series, origin: str) -> pl.DataFrame:
     if records.is_empty():
         return pl.DataFrame(schema=REJECTS)
-    fields = records.select(pl.selectors.all() - pl.selectors.by_name(METADATA, require_all=False))
+    origins = field(records, ORIGIN).fill_null(origin)
+    return pl.DataFrame([origins, records[PLACE], causes, record_text(records)], schema=REJECTS)
+
+
+def record_text(records: pl.DataFrame) -> pl.Series:
+    """Records as they came, or as JSON if they came as columns."""
+    fields = records.drop(METADATA, strict=False).select(~pl.selectors.binary() & ~pl.selectors.object())
     if RAW in records or not fields.width:
-        text = _field(records, RAW)
-    else:
-        text = fields.select(~pl.selectors.binary() & ~pl.selectors.object()).to_struct().struct.json_encode()
-    origins = _field(records, ORIGIN).fill_null(origin)
-    return pl.DataFrame([origins, records[PLACE], causes, text], schema=REJECTS)
+        return field(records, RAW)
+    return fields.to_struct().struct.json_encode()
 
 
 def _one_series_per_column(events: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -200,6 +202,6 @@ def _one_series_per_column(events: pl.DataFrame, names: list[str]) -> pl.DataFra
     keys = pl.Series("key", names)[columns]
     if "key" in events:
         keys = events["key"][rows] + KEY_SEPARATOR + keys
-    values = pl.concat([events[_event_name(name)] for name in names], rechunk=True)
+    values = pl.concat([events[event_name(name)] for name in names], rechunk=True)
     times = [events["time"][rows]] if "time" in events else []
     return pl.DataFrame([keys, *times, values[columns * len(events) + rows].alias("value")])

@@ -45,6 +45,13 @@ def parse_messages(messages: Sequence[bytes | None], places: pl.Series, settings
     return pl.DataFrame(columns | {PLACE: places.cast(pl.Int64), CAUSE: cause, RAW: _raw(messages)})
 
 
+def flattened(table: pl.LazyFrame) -> pl.LazyFrame:
+    """Struct columns by the same dotted paths."""
+    while any(dtype == pl.Struct for dtype in table.collect_schema().dtypes()):
+        table = table.unnest(pl.selectors.struct(), separator=".")
+    return table
+
+
 def _objects(messages: Sequence[Any], causes: dict[int, str]) -> list[dict[str, Any]]:
     objects = []
     for row, message in enumerate(messages):
