@@ -26,7 +26,8 @@ class Batch:
         self._table = np.zeros((events.height, VALUES + len(fields.scored)), np.int64)
         self._table[:, TIME], self._table[:, CAUSE] = self.times, np.arange(first, first + events.height)
         values = self._table.view(np.float64)[:, VALUES:]
-        values[:] = events.select(fields.values).to_numpy() if fields.values else 1.0
+        for index, name in enumerate(fields.scored):
+            values[:, index] = events.get_column(name).to_numpy() if fields.values else 1.0
         values[np.isinf(values)] = np.nan
         self._order, self._counts = stable_order(self.keys), np.bincount(self.keys)
 

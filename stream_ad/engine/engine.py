@@ -121,8 +121,8 @@ class Engine:
         keys, arrays = self._keys.save()
         watched, watches = self._silence.save()
         meta = {"settings": self._settings(), "counters": self.counters._asdict(), "keys": keys}
-        meta |= {"watched": watched, "last_key": self._last_key, "turn": self._turn}
-        return pack(meta, arrays | watches)
+        silence = {"watched": watched, "last_key": self._last_key, "turn": self._turn}
+        return pack({**meta, **silence}, arrays | watches)
 
     def restore(self, snapshot: bytes) -> None:
         """Make a new engine go on from a snapshot, given the same cold store."""
@@ -145,7 +145,7 @@ class Engine:
 
     def _excess(self, slots: np.ndarray) -> int:
         """How many keys too many memory would hold with these in it."""
-        return len(self._keys.slots) + np.count_nonzero(slots < 0) - self._keys.capacity
+        return len(self._keys.slots) + int(np.count_nonzero(slots < 0)) - self._keys.capacity
 
     def _waves(self, batch: Batch, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The batch's keys and their slots, as many at a time as fit. Those in memory go first."""

@@ -107,7 +107,8 @@ class Keys:
     def save(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         if not self.plain:
             raise SnapshotError("this detector keeps its state as Python objects, which cannot be saved")
-        top, arrays = len(self.slots) + len(self._free), {}
+        top = len(self.slots) + len(self._free)
+        arrays: dict[str, np.ndarray] = {}
         for name, array in self.state.items():
             arrays |= {
                 f"{name}/{part}": data for part, data in zip(_PARTS, squeeze(array[:top]), strict=True)

@@ -30,7 +30,8 @@ def score(
 ) -> Verdicts:
     values = np.where(np.isfinite(rows.values), rows.values, np.nan)
     times = rows.table[:, TIME].copy() if timed else None
-    scored, alarm = Scored.empty(*values.shape, detector.views), np.empty(len(values), np.uint8)
+    scored = Scored.empty(len(values), values.shape[1], detector.views)
+    alarm = np.empty(len(values), np.uint8)
 
     def advance(runs: np.ndarray) -> np.ndarray:
         detector.advance(state, runs, values, gaps, scored)

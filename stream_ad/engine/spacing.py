@@ -8,9 +8,10 @@ from stream_ad.engine.rows import LATE, STATUS, TIME, VALUES, Rows, copy_row, el
 from stream_ad.kernels.jit import kernel
 from stream_ad.state import Layout, State
 
-# Each event votes on the spacing: +1 one step on, -1 whole steps on, -3 off the grid. So a series with
-# a third of its events lost stays regular, and random arrivals, on the grid one time in four, never are.
-SKIP_VOTES, STRAY_VOTES = -1, -3
+# Each event votes on the spacing: +1 if it is one step on, -1 if it skips whole steps or is an exact
+# repeat, and -3 otherwise. So a series that loses or repeats a fifth of its events stays regular, and
+# random arrivals, which are one step on about one time in four, never become so.
+SLIP_VOTES, STRAY_VOTES = -1, -3
 REGULAR_VOTES, MAX_VOTES = 12, 32
 
 JITTER = 0.35
@@ -60,11 +61,11 @@ def _find_gaps(
             lapse = elapsed(last[slot, TIME], rows.table[row, TIME]) if grid.started else -1.0
             regular = grid.votes >= REGULAR_VOTES
             if lapse == 0:
-                # A second delivery of the same event is no sign that the series is irregular.
+                votes = SLIP_VOTES
                 for column in range(VALUES, last.shape[1]):
                     if last[slot, column] != rows.table[row, column]:
-                        grid.votes = max(grid.votes + STRAY_VOTES, 0)
-                        break
+                        votes = STRAY_VOTES
+                grid.votes = max(grid.votes + votes, 0)
                 if regular:
                     rows.table[row, STATUS] = LATE
             elif lapse > 0:
@@ -87,7 +88,7 @@ def _vote(grid: Any, lapse: float) -> float:
     if abs(offset) > JITTER:
         grid.votes += STRAY_VOTES
     elif steps > 1:
-        grid.votes += SKIP_VOTES
+        grid.votes += SLIP_VOTES
     else:
         grid.votes = min(grid.votes + 1, MAX_VOTES)
     if steps == 1:

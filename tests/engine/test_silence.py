@@ -1,0 +1,98 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.engine.helpers import MINUTE, YEAR, MemoryStore, engine_for, events, minutes, run
+
+
+def fleet(**times):
+    """Keys that report at these minutes, in time order."""
+    frames = [events(own, key=[key] * len(own)) for key, own in times.items()]
+    return pl.concat(frames).sort("time", maintain_order=True)
+
+
+def hosts(count, times):
+    return {f"h{number}": times for number in range(count)}
+
+
+def silences(frame, **options):
+    found = run(frame, 500, **options).incidents.filter(kind="silent")
+    return list(
+        zip(found["key"], found["state"], minutes(found["start"]), minutes(found["end"]), strict=True)
+    )
+
+
+def test_silence_opens_after_ten_missed_steps_and_closes_on_return():
+    frame = fleet(a=range(400), b=[*range(101), *range(160, 400)])
+    engine, due = engine_for(frame), len(frame.filter(np.array(minutes(frame["time"])) <= 110))
+    assert engine.process(frame[:due]).incidents.is_empty()
+    opened = engine.process(frame[due : due + 1]).incidents
+    assert opened["reason"].to_list() == ["no event for 10m, expected one every 1m; silent"]
+    assert engine.counters.open_incidents == 1
+    closed = engine.process(frame[due + 1 :]).incidents
+    assert closed.select("id", "key", "state").rows() == [(opened["id"][0], "b", "closed")]
+    assert minutes(closed["start"]) + minutes(closed["end"]) == [100, 160]
+    assert engine.counters.open_incidents == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"lateness": 20 * MINUTE}, {"every": MINUTE}, {"settled": True}])
+def test_a_key_that_never_returns_is_unfinished(options):
+    found = silences(fleet(a=range(400), b=range(101)), **options)
+    assert found == [("b", "open", 100, None), ("b", "unfinished", 100, None)]
+
+
+def test_an_evicted_key_is_still_missed():
+    frame = fleet(**hosts(4, range(200)), b=range(101))
+    assert silences(frame, store=MemoryStore(), room=2)[0] == ("b", "open", 100, None)
+
+
+def test_a_key_that_has_left_stops_being_an_incident():
+    found = silences(fleet(a=range(2000), b=range(101)))
+    assert found == [("b", "open", 100, None), ("b", "closed", 100, 1100)]
+
+
+def test_a_second_outage_is_reported():
+    found = silences(fleet(a=range(600), b=[*range(100), *range(160, 250), *range(310, 600)]))
+    assert [start for _, state, start, _ in found if state == "open"] == [99, 249]
+
+
+def test_nights_and_weekends_off_are_learned():
+    times = np.arange(0, 28 * 1440, 10)
+    office = times[(times % 1440 < 480) & (times // 1440 % 7 < 5)]
+    days = [start // 1440 for _, state, start, _ in silences(fleet(a=times, b=office)) if state == "open"]
+    assert days == [0, 1, 4, 11]
+
+
+def stamped_ahead(frame, wrong):
+    return frame.with_columns(pl.col("time") + wrong.cast(pl.Int64) * pl.duration(minutes=5 * YEAR))
+
+
+_ROW, _MINUTE = pl.int_range(pl.len()), pl.col("time").dt.epoch("s") // 60
+_RANDOM = np.cumsum(np.random.default_rng(0).exponential(size=300))
+QUIET = {
+    "sorted by key": fleet(a=range(100), b=range(900), c=range(2000, 2500)).sort("key", "time"),
+    "daily files sorted by key": fleet(**hosts(3, range(8 * 1440))).sort(_MINUTE // 1440, "key", "time"),
+    "senders that batch": fleet(**hosts(5, range(900))).sort(_MINUTE // 15, "key", "time"),
+    "everyone pauses": fleet(**hosts(50, [*range(100), *range(900, 1000)])),
+    "one wrong stamp": stamped_ahead(fleet(**hosts(5, range(300))), _ROW == 700),
+    "a wrong first stamp": stamped_ahead(fleet(**hosts(5, range(300))), _ROW == 0),
+    "many wrong clocks": stamped_ahead(fleet(**hosts(40, range(300))), (_ROW > 4000) & (_ROW % 2 == 0)),
+    "a slow key": fleet(a=range(3000), b=range(0, 3000, 60)),
+    "an irregular key ends": fleet(a=range(900), b=_RANDOM),
+    "a brief key ends": fleet(a=range(900), b=range(5)),
+    "a single series has a gap": fleet(a=[*range(100), *range(500, 600)]),
+}
+
+
+@pytest.mark.parametrize("case", QUIET)
+def test_what_is_not_silence(case):
+    assert silences(QUIET[case]) == []
+
+
+def test_silence_is_still_noticed_after_wrong_stamps():
+    frame = stamped_ahead(fleet(**hosts(3, range(400)), b=range(201)), _ROW.is_in([0, 300, 304, 308]))
+    assert [key for key, *_ in silences(frame)] == ["b", "b"]
+
+
+def test_it_can_be_turned_off():
+    assert silences(fleet(a=range(400), b=range(101)), silence=False) == []
