@@ -3,15 +3,18 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from stream_ad.connector import Source
+from stream_ad.connector import Chunk, Source
+from stream_ad.decoding import Decoder
 from stream_ad.errors import InputError, SettingsError
 from stream_ad.pipeline import Observer, Pipeline
 from stream_ad.pipeline.output import STREAMS
-from stream_ad.pipeline.summary import Summary
+from stream_ad.pipeline.summary import Summary, count
 from stream_ad.settings import Settings
 from stream_ad.testing import MemorySink, MemorySource
 
@@ -56,26 +59,61 @@ def score(frame: Any, **settings: Any) -> Result:
     if misplaced := sorted(settings.keys() & {*STREAMS.values(), "state", "follow"}):
         raise SettingsError(f"score() returns its results and keeps no state: use run() for {misplaced[0]!r}")
     is_pandas = type(frame).__module__.partition(".")[0] == "pandas"
-    if not (is_pandas or isinstance(frame, pl.DataFrame | pl.LazyFrame | pl.Series)):
+    if not (is_pandas or isinstance(frame, pl.DataFrame | pl.LazyFrame)):
         raise InputError(f"score() takes a pandas or polars frame, not a {type(frame).__name__}: see run()")
-    records = _from_pandas(frame) if is_pandas else pl.DataFrame(frame).lazy().collect()
+    source = MemorySource(_from_pandas(frame) if is_pandas else frame.lazy().collect())
+    zone = _put_in_time_order(source, Settings(**settings))
     sinks = {setting: MemorySink() for setting in STREAMS.values()}
-    summary = run(MemorySource(records), **settings, **sinks)
+    summary = run(source, **settings, **sinks)
     if summary.rejected:
-        log.warning("%d bad rows were not scored: see the result's dead_letters", summary.rejected)
-    return Result(*(_to_pandas(sink.frame) if is_pandas else sink.frame for sink in sinks.values()))
+        log.warning("%s left out: see the result's dead_letters", count(summary.rejected, "bad row"))
+    times = pl.col(pl.Datetime).dt.convert_time_zone(zone) if zone else pl.col(pl.Datetime)
+    frames = (sink.frame.with_columns(times) for sink in sinks.values())
+    return Result(*(map(_to_pandas, frames) if is_pandas else frames))
+
+
+def _put_in_time_order(source: MemorySource, settings: Settings) -> str | None:
+    """Sort the rows if any series goes back in time. Gives the time column's own zone, if it has one."""
+    records, decoder = source.records, Decoder(settings)
+    decoder.decode(Chunk(records.clear(), None, sample=records))
+    if not (decoder.choice and decoder.choice.time):
+        return None
+    events, _ = decoder.parse(records)
+    steps = pl.col("time").forward_fill().diff() < timedelta(0)
+    if events.select((steps.over("key") if "key" in events else steps).any()).item():
+        source.records = records.sort(events["time"], maintain_order=True)
+    return getattr(records.schema.get(decoder.choice.time), "time_zone", None)
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
+    """By way of NumPy: polars' own conversion needs pyarrow, and refuses a column of mixed types."""
     import pandas as pd
 
     frame = frame.to_frame(frame.name or "value") if isinstance(frame, pd.Series) else frame
     if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
         frame = frame.rename_axis("time")
-    unseen = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(unseen) if unseen else frame
-    return pl.from_pandas(frame.rename(columns=str))
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    if frame.columns.has_duplicates:
+        raise InputError(f"the frame has two columns named {frame.columns[frame.columns.duplicated()][0]!r}")
+    return pl.DataFrame([_from_pandas_column(str(name), column) for name, column in frame.items()])
+
+
+def _from_pandas_column(name: str, column: Any) -> pl.Series:
+    if column.dtype.kind == "M":
+        zone = column.dt.tz and getattr(column.dt.tz, "key", "UTC")
+        times = pl.Series(name, column.to_numpy("datetime64[ns]"))
+        return times.dt.convert_time_zone(zone) if zone else times
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(name, column.to_numpy(), nan_to_null=True)
+    return pl.Series(name, column.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
 
 
 def _to_pandas(frame: pl.DataFrame) -> Any:
-    return frame.to_pandas()
+    import pandas as pd
+
+    table = pd.DataFrame({column.name: column.to_numpy() for column in frame})
+    for name, dtype in frame.schema.items():
+        if zone := getattr(dtype, "time_zone", None):
+            table[name] = table[name].dt.tz_localize("UTC").dt.tz_convert(zone)
+    return table

@@ -6,7 +6,6 @@ import os
 import re
 import tomllib
 import zoneinfo
-from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -38,7 +37,7 @@ def redact(url: str) -> str:
     >>> redact("kafka://ann:secret@host:9092/topic?token=secret")
     'kafka://host:9092/topic'
     """
-    return re.sub(r"(?<=://).*@", "", url).partition("?")[0] if "://" in url else url
+    return re.sub(r"(?<=://).*@", "", url.partition("?")[0]) if "://" in url else url
 
 
 def _duration(given: Any) -> Any:
@@ -55,7 +54,7 @@ def _names(given: Any) -> Any:
 
 def _parameters(given: Any) -> Any:
     """`name=value` pairs as a dict. A value is JSON if it can be, or else text."""
-    if isinstance(given, Mapping):
+    if not isinstance(given, str | list | tuple):
         return given
     parameters = {}
     for pair in given.split() if isinstance(given, str) else given:
@@ -105,7 +104,7 @@ class Fields(_Group, frozen=True):
         None, "NAME", "`csv`, `tsv`, `jsonl` or `parquet`. Default: the evident one."
     )
     time_format: str | None = _option(
-        None, "FORMAT", "A pattern such as `%d.%m.%Y %H:%M`, or an epoch unit: `s`, `ms`, `us`, `ns`."
+        None, "FORMAT", "A pattern such as `%d.%m.%Y %H:%M`, or a unit: `s`, `ms`, `us`, `ns` or `excel`."
     )
     date_order: Literal["dmy", "mdy"] | None = _option(
         None, "ORDER", "How to read 01/02/2026: `dmy` or `mdy`."
@@ -147,7 +146,7 @@ class Outputs(_Group, frozen=True):
 
     to: Location | None = _option(None, "URL", "Where scores go. Default: standard output.")
     incidents: Location | None = _option(None, "URL", "Where incidents go.")
-    dead_letters: Location | None = _option(None, "URL", "Where bad records go. Default: standard error.")
+    dead_letters: Location | None = _option(None, "URL", "Where bad records go. Default: a temporary file.")
 
 
 class Running(_Group, frozen=True):
@@ -184,7 +183,8 @@ class Settings(Running, Outputs, Alarms, Scoring, Fields, frozen=True):
     def load(cls, config: Path | None = None, **flags: Any) -> "Settings":
         """From flags, then the environment, then a TOML file."""
         variables = {name: os.environ.get(ENVIRONMENT_PREFIX + name.upper()) for name in cls.model_fields}
-        environment = {name: text for name, text in variables.items() if text}
+        # Kubernetes sets STREAM_AD_PORT=tcp://... by itself, beside a service called stream-ad.
+        environment = {name: text for name, text in variables.items() if text and not text.startswith("tcp:")}
         return cls(**(_read_toml(config) if config else {}) | environment | flags)
 
 

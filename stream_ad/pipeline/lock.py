@@ -1,10 +1,11 @@
 """One run at a time in a state folder."""
 
 import logging
+import sqlite3
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from stream_ad.errors import SnapshotError
 from stream_ad.pipeline.folder import Folder
@@ -27,14 +28,15 @@ def locked(folder: Folder) -> Iterator[Callable[[], None]]:
         finally:
             lease.release()
         return
-    import filelock
-
-    try:
-        hold = filelock.FileLock(folder.local / _NAME).acquire(blocking=False)
-    except filelock.Timeout:
-        raise _in_use(folder) from None
-    with hold:
-        yield lambda: None  # The kernel holds it for exactly as long as the process lives.
+    # SQLite knows each system's file locks, which last exactly as long as the process does.
+    with closing(sqlite3.connect(folder.local / _NAME, timeout=0)) as database:
+        try:
+            database.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise _in_use(folder) from None
+            raise SnapshotError(f"cannot lock {folder.path(_NAME)}: {error}") from None
+        yield lambda: None
 
 
 class _Lease:

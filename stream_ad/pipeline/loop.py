@@ -1,12 +1,14 @@
 """The run loop for a source of one partition: recover, then read, score, write and commit."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from stream_ad.connector import Position, Source
+from stream_ad.errors import SnapshotError
 from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark
 from stream_ad.pipeline.lock import locked
 from stream_ad.pipeline.output import Output
@@ -50,8 +52,8 @@ class Loop:
             if chunk.records.height:
                 self._ending = None
                 self._write(output)
+                self._mark = Mark(self._mark.offset + chunk.records.height, chunk.position)
             self._pipeline.publish(output)
-            self._mark = Mark(self._mark.offset + chunk.records.height, chunk.position)
             if self._pipeline.stopping.is_set():
                 return False
             if time.monotonic() >= due:
@@ -63,7 +65,7 @@ class Loop:
     def _commit(self, snapshot: bool) -> None:
         """The order is the guarantee: a crash after any step leaves something to recover from."""
         self._hold()
-        if self._mark[:2] != self._committed[:2]:
+        if self._mark.offset > self._committed.offset:
             # 1. The output is durable. A crash now loses nothing: recovery cuts it off and writes it again.
             self._committed = self._mark._replace(sinks=self._sinks.commit())
             # 2. The input's position and the sinks' become the truth together, in one atomic write.
@@ -105,6 +107,10 @@ class Loop:
     def _recover(self, commits: Checkpoints) -> bool:
         """Return to the last commit. False if asked to stop on the way."""
         if not (commit := commits.newest()):
+            if self._partition.restore(sys.maxsize):
+                raise SnapshotError(
+                    f"{commits.folder.label} has lost its commit files; give a new --state folder"
+                )
             return True
         commit.require(self._fingerprint, commits.folder.label)
         mark, saved = commit.mark, self._partition.restore(commit.mark.offset) or Mark()

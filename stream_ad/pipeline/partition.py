@@ -26,9 +26,9 @@ SOLE = "input"
 """The name of the one partition of a source that has no others."""
 
 # What a model's state means depends on the first; what a run writes, on both.
-_LEARNING = {"detector", "params", "every", "aggregate", "rates", "per_column", "settled", "lateness"}
+_LEARNING = {"detector", "params", "every", "aggregate", "rates", "per_column"}
 _WRITING = {"time", "key", "values", "format", "time_format", "date_order", "time_zone", "decimal"}
-_WRITING |= {"budget", "direction", "min_change", "min_relative_change"}
+_WRITING |= {"settled", "lateness", "budget", "direction", "min_change", "min_relative_change"}
 
 
 def partition_folder(state: str, name: str) -> Folder:

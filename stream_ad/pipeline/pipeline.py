@@ -87,8 +87,10 @@ class Pipeline:
         """Run a source as one partition, into `sinks`."""
         Loop(self, source).run()
 
-    def partition(self, name: str) -> Partition:
-        return Partition(name, self.settings, self._detector, self._alerter)
+    def partition(self, name: str, among: int = 1) -> Partition:
+        """One of `among` partitions that share this process's memory."""
+        settings = self.settings.model_copy(update={"memory": self.settings.memory // among})
+        return Partition(name, settings, self._detector, self._alerter)
 
     def publish(self, output: Output) -> None:
         """Show an output to the observers, from any thread."""
