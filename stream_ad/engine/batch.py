@@ -30,8 +30,9 @@ class Batch:
             values[:, index] = events.get_column(name).to_numpy() if fields.values else 1.0
         values[np.isinf(values)] = np.nan
         self._order, self._counts = stable_order(self.keys), np.bincount(self.keys)
+        self._starts = bounds_of(self._counts)
 
     def rows(self, keys: np.ndarray, slots: np.ndarray) -> Rows:
         counts = self._counts[keys]
-        events = self._order[ranges(bounds_of(self._counts)[keys], counts)]
+        events = self._order[ranges(self._starts[keys], counts)]
         return Rows(slots, bounds_of(counts), self._table.take(events, axis=0))

@@ -77,7 +77,7 @@ class Engine:
             return self._nothing
         batch = Batch(events, self._fields, self._counts["events"])
         slots = self._keys.find(batch.names)
-        if self._keys.cold is None and self._excess(slots) > 0:
+        if self._keys.cold is None and self._demand(slots) > self._keys.capacity():
             return self._process_forgetting(events)
 
         turns, terms = self._turns(batch), np.zeros(events.height, TERMS)
@@ -143,19 +143,19 @@ class Engine:
         self._counts.update(keys=keys, warming=keys - int(state[WARM].sum()))
         self._counts["open_incidents"] = int(self._alerter.open_incidents(state).sum())
 
-    def _excess(self, slots: np.ndarray) -> int:
-        """How many keys too many memory would hold with these in it."""
-        return len(self._keys.slots) + int(np.count_nonzero(slots < 0)) - self._keys.capacity
+    def _demand(self, slots: np.ndarray) -> int:
+        """How many keys memory would hold with these in it."""
+        return len(self._keys.slots) + int(np.count_nonzero(slots < 0))
 
     def _waves(self, batch: Batch, slots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The batch's keys and their slots, as many at a time as fit. Those in memory go first."""
-        keys, size = np.argsort(slots < 0, kind="stable"), self._keys.capacity
+        keys, size = np.argsort(slots < 0, kind="stable"), self._keys.capacity()
         for start in range(0, len(keys), size):
             wave = keys[start : start + size]
             if start:
                 slots[wave] = self._keys.find([batch.names[key] for key in wave])
             present, absent = slots[wave[slots[wave] >= 0]], wave[slots[wave] < 0]
-            if (excess := self._excess(slots[wave])) > 0:
+            if (excess := self._demand(slots[wave]) - size) > 0:
                 count = min(excess + size // EVICTED_SHARE, len(self._keys.slots) - len(present))
                 self._keys.evict(self._keys.stalest(count, spared=present))
             slots[absent], new = self._keys.load([batch.names[key] for key in absent], batch.first)
@@ -167,7 +167,7 @@ class Engine:
         if events.height > 1:
             first, rest = self.process(events[: events.height // 2]), events[events.height // 2 :]
         else:
-            names = self._keys.stalest(1 + self._keys.capacity // EVICTED_SHARE, spared=_NO_SLOTS)
+            names = self._keys.stalest(1 + self._keys.capacity() // EVICTED_SHARE, spared=_NO_SLOTS)
             first, rest = self._finish(names), events
             slots, state = self._keys.find(names), self._keys.state
             self._counts["warming"] -= int(np.count_nonzero(~state[WARM][slots]))
@@ -206,7 +206,8 @@ class Engine:
     def _incidents(self, records: np.ndarray, names: list[str]) -> pl.DataFrame:
         if not len(records):
             return self._nothing.incidents
-        self._counts["open_incidents"] += int(sum(records["phase"] == OPEN) - sum(records["phase"] == CLOSED))
+        phases = records["phase"].tolist()
+        self._counts["open_incidents"] += phases.count(OPEN) - phases.count(CLOSED)
         return self._incidents_frame(records, names)
 
     def _incidents_frame(self, records: np.ndarray, names: list[str]) -> pl.DataFrame:

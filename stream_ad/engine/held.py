@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from stream_ad.engine.rows import bounds_of, ranges
+from stream_ad.engine.rows import bounds_of, copy_row, ranges
+from stream_ad.kernels.jit import kernel
 
-# Columns of a key's extent: its rows are `table[START:STOP]`, and it may append up to `LIMIT`.
-START, STOP, LIMIT = range(3)
-EXTENT = np.dtype((np.int64, 3))
+# Columns of a key's extent: its rows are `table[START:STOP]`, within its room `table[BASE:LIMIT]`.
+START, STOP, BASE, LIMIT = range(4)
+EXTENT = np.dtype((np.int64, 4))
 
 
 class Held:
-    """A key that runs out of room moves to the end of the table, and a full table is packed afresh.
+    """A key that outgrows its room moves to the end of the table, and a full table is packed afresh.
 
     So a batch costs time for its own rows only, however many are held. The extents are part of the
     keys' state, and kernels append and remove rows by changing them.
@@ -21,8 +22,12 @@ class Held:
         self._used = 0
 
     @staticmethod
-    def counts(extents: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    def counts(extents: np.ndarray, slots: np.ndarray | slice) -> np.ndarray:
         return extents[slots, STOP] - extents[slots, START]
+
+    def footprint(self, extents: np.ndarray) -> int:
+        """About the bytes that the held rows take, with their slack."""
+        return 2 * int(self.counts(extents, slice(None)).sum()) * self.table.shape[1] * self.table.itemsize
 
     def read(self, extents: np.ndarray, slots: np.ndarray) -> np.ndarray:
         return self.table.take(ranges(extents[slots, START], self.counts(extents, slots)), axis=0)
@@ -36,25 +41,27 @@ class Held:
         extents[slots, STOP] += counts
 
     def reserve(self, extents: np.ndarray, slots: np.ndarray, extra: np.ndarray) -> None:
-        """Let each key append `extra` rows."""
+        """Let each key append `extra` rows. Slack in proportion to what it holds makes moves rare."""
         tight = extents[slots, STOP] + extra > extents[slots, LIMIT]
-        moving, room = slots[tight], _room(self.counts(extents, slots[tight]), extra[tight])
-        if self._used + room.sum() <= len(self.table):
-            self._move(extents, moving, room, self.table)
-            return
-        everyone, extras = np.arange(len(extents)), np.zeros(len(extents), np.int64)
-        extras[slots] = extra
-        room = _room(self.counts(extents, everyone), extras)
-        self._used = 0
-        self._move(extents, everyone, room, np.empty((room.sum() * 3 // 2, self.table.shape[1]), np.int64))
-
-    def _move(self, extents: np.ndarray, slots: np.ndarray, room: np.ndarray, table: np.ndarray) -> None:
-        counts, bounds = self.counts(extents, slots), self._used + bounds_of(room)
-        table[ranges(bounds[:-1], counts)] = self.read(extents, slots)
-        extents[slots] = np.column_stack([bounds[:-1], bounds[:-1] + counts, bounds[1:]])
-        self.table, self._used = table, bounds[-1]
+        moving, counts = slots[tight], self.counts(extents, slots[tight])
+        outgrown = counts * 5 // 4 + extra[tight] > extents[moving, LIMIT] - extents[moving, BASE]
+        growing, room = moving[outgrown], (counts * 3 // 2 + extra[tight])[outgrown]
+        source = self.table
+        if self._used + room.sum() > len(source):
+            moving = growing = np.arange(len(extents))
+            room = self.counts(extents, growing) * 3 // 2
+            room[slots] += extra
+            self.table, self._used = np.empty((2 * room.sum(), source.shape[1]), np.int64), 0
+        bounds = self._used + bounds_of(room)
+        extents[growing, BASE], extents[growing, LIMIT], self._used = bounds[:-1], bounds[1:], bounds[-1]
+        _move_to_base(extents, moving, source, self.table)
 
 
-def _room(counts: np.ndarray, extra: np.ndarray) -> np.ndarray:
-    """Slack in proportion to what is held keeps the cost of moves constant per row."""
-    return counts + counts // 2 + extra
+@kernel
+def _move_to_base(extents: np.ndarray, slots: np.ndarray, source: np.ndarray, target: np.ndarray) -> None:
+    for slot in slots:
+        start, base = extents[slot, START], extents[slot, BASE]
+        count = extents[slot, STOP] - start
+        for row in range(count):
+            copy_row(source, start + row, target, base + row)
+        extents[slot, START], extents[slot, STOP] = base, base + count

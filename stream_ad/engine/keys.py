@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from stream_ad.engine.held import Held
+from stream_ad.engine.held import START, STOP, Held
 from stream_ad.engine.sparse import BLOCK, expand, squeeze
 from stream_ad.errors import SettingsError, SnapshotError
 from stream_ad.state import Layout, new_state
@@ -52,10 +52,10 @@ class Keys:
         self._memory = memory
         self._bytes = sum(kind.itemsize for kind in self.layout.values()) + OBJECT_BYTES * (not self.plain)
 
-    @property
     def capacity(self) -> int:
         """How many keys fit. Without a cold store that decides the output, so it cannot vary."""
-        held = sum(rows.table.nbytes for rows in self.held.values()) if self.cold is not None else 0
+        queues = self.held.items() if self.cold is not None else ()
+        held = sum(rows.footprint(self.state[name]) for name, rows in queues)
         return max(self._memory // (self._bytes + held // max(len(self.slots), 1)), 1)
 
     def find(self, names: list[str]) -> np.ndarray:
@@ -149,7 +149,9 @@ class Keys:
         row = np.frombuffer(b"".join(array[slot : slot + 1].data for array in self.state.values()), np.uint8)
         parts = {part: data.tobytes() for part, data in zip(_PARTS, squeeze(row), strict=True)}
         for queue, held in self.held.items():
-            parts[queue] = held.table[slice(*self.state[queue][slot, :2])].tobytes()
+            parts[queue] = held.table[
+                self.state[queue][slot, START] : self.state[queue][slot, STOP]
+            ].tobytes()
         body = msgspec.msgpack.encode(parts)
         return name, int(self.state[LAST_EVENT][slot]), zlib.crc32(body).to_bytes(4) + body
 

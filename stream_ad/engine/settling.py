@@ -16,22 +16,22 @@ UNIT = 2.0**32
 MAX_WAITING = 2 * MAX_SPAN
 """Late rows wait in line but complete no window. Past this many rows the first goes with what it has."""
 
-# Each view has three columns in a row of windows.
-_EVIDENCE, _TOTAL, _SPAN = range(3)
+# For each view, a row of windows has the running total of the evidence, and the span. A key keeps
+# one row from before its first waiting row, for the total to start from.
+_TOTAL, _SPAN = range(2)
 
 
 def window_columns(views: int) -> int:
-    return 3 * views
+    return 2 * views
 
 
 def settle(state: State, held: dict[str, Held], rows: Rows, scored: Scored, final: bool) -> Rows:
     """`scored` covers the rows that are not late. The table's last column is the score."""
     for name in LAYOUT:
-        held[name].reserve(state[name], rows.slots, rows.counts)
+        held[name].reserve(state[name], rows.slots, rows.counts + 1)
     out = rows.blank(held=Held.counts(state[WAITING], rows.slots).sum())
-    waiting, windows = held[WAITING].table, held[WINDOWS].table.reshape(-1, scored.spans.shape[1], 3)
-    evidence = np.rint(scored.evidence.astype(np.float64) * UNIT).astype(np.int64)
-    _settle(state[WAITING], state[WINDOWS], waiting, windows, rows, evidence, scored.spans, out, final)
+    waiting, windows = held[WAITING].table, held[WINDOWS].table.reshape(-1, scored.spans.shape[1], 2)
+    _settle(state[WAITING], state[WINDOWS], waiting, windows, rows, scored, out, final)
     return out.trimmed()
 
 
@@ -42,12 +42,11 @@ def _settle(
     waiting: np.ndarray,
     windows: np.ndarray,
     rows: Rows,
-    evidence: np.ndarray,
-    spans: np.ndarray,
+    scored: Scored,
     out: Rows,
     final: bool,
 ) -> None:
-    count, scored = np.int64(0), 0
+    count, verdict = np.int64(0), 0
     for key, slot in enumerate(rows.slots):
         line, known = waiting_extents[slot], window_extents[slot]
         for row in range(rows.bounds[key], rows.bounds[key + 1] + final):
@@ -56,8 +55,8 @@ def _settle(
                 copy_row(rows.table, row, waiting, line[STOP])
                 line[STOP] += 1
                 if rows.table[row, STATUS] != LATE:
-                    _append(windows, known, evidence[scored], spans[scored])
-                    scored += 1
+                    _append(windows, known, scored.evidence[verdict], scored.spans[verdict])
+                    verdict += 1
             while line[START] < line[STOP]:
                 status, score = waiting[line[START], STATUS], 0.0
                 if status == OK:
@@ -77,11 +76,13 @@ def _settle(
 
 @kernel
 def _append(windows: np.ndarray, known: np.ndarray, evidence: np.ndarray, spans: np.ndarray) -> None:
+    if known[START] == known[STOP]:
+        for view in range(len(spans)):
+            windows[known[STOP], view, _TOTAL] = windows[known[STOP], view, _SPAN] = 0
+        known[STOP] += 1
     end = known[STOP]
     for view in range(len(spans)):
-        before = windows[end - 1, view, _TOTAL] if end > known[START] else 0
-        windows[end, view, _EVIDENCE] = evidence[view]
-        windows[end, view, _TOTAL] = before + evidence[view]
+        windows[end, view, _TOTAL] = windows[end - 1, view, _TOTAL] + np.int64(np.rint(evidence[view] * UNIT))
         windows[end, view, _SPAN] = spans[view]
     known[STOP] += 1
 
@@ -90,15 +91,14 @@ def _append(windows: np.ndarray, known: np.ndarray, evidence: np.ndarray, spans:
 def _complete(windows: np.ndarray, known: np.ndarray) -> bool:
     longest = 0
     for view in range(windows.shape[1]):
-        longest = max(longest, windows[known[START], view, _SPAN])
-    return longest <= known[STOP] - known[START]
+        longest = max(longest, windows[known[START] + 1, view, _SPAN])
+    return known[START] + longest < known[STOP]
 
 
 @kernel
 def _mean_evidence(windows: np.ndarray, known: np.ndarray) -> float:
-    first, score = known[START], 0.0
+    before, score = known[START], 0.0
     for view in range(windows.shape[1]):
-        span = min(windows[first, view, _SPAN], known[STOP] - first)
-        later = windows[first + span - 1, view, _TOTAL] - windows[first, view, _TOTAL]
-        score += (windows[first, view, _EVIDENCE] + later) / span
+        span = min(windows[before + 1, view, _SPAN], known[STOP] - before - 1)
+        score += (windows[before + span, view, _TOTAL] - windows[before, view, _TOTAL]) / span
     return score / UNIT

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_ad.alerts.records import CLOSED, OPEN, UNFINISHED, silences
+from stream_ad.alerts.records import CLOSED, OPEN, RECORD, UNFINISHED, silences
 from stream_ad.engine.batch import Batch
 from stream_ad.kernels.jit import kernel
 
@@ -53,7 +53,7 @@ class Silence:
         silent = np.concatenate([ended[returns], self._watches[absent]])
         self._watches[gone] = 0
         if not names:
-            return _records(silent, returns, OPEN, returns), []
+            return np.empty(0, RECORD), []
 
         opens, expires = (np.searchsorted(clock, _limit(silent, times), "right") for times in (1, GONE))
         back = np.append(returns, np.full(len(absent), len(clock)))

@@ -8,6 +8,7 @@ import polars as pl
 from stream_ad.alerts import Alerter
 from stream_ad.detectors.protocol import MISSING, OK, WARMING
 from stream_ad.engine import Engine, Fields, Options, Output
+from stream_ad.engine.stages import Stages
 
 MINUTE = timedelta(minutes=1)
 YEAR = 525_600
@@ -73,10 +74,12 @@ def minutes(times):
 
 
 def engine_for(frame, detector=None, store=None, room=None, **options):
-    """`room` is the memory budget in keys of a `Probe`."""
+    """`room` is the memory budget in keys."""
+    recipe = detector or Probe(), Alerter("1/200"), Fields.of(frame.schema)
     if room:
-        options["memory"] = int((room + 0.5) * KEY_BYTES * 1.02)
-    return Engine(detector or Probe(), Alerter("1/200"), Fields.of(frame.schema), Options(**options), store)
+        layout = Stages(*recipe, Options(**options)).layout
+        options["memory"] = int((room + 0.5) * sum(kind.itemsize for kind in layout.values()))
+    return Engine(*recipe, Options(**options), store)
 
 
 def joined(outputs):
