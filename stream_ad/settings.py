@@ -127,7 +127,7 @@ class Scoring(_Group, frozen=True):
         "mean", "NAME", "That value: `mean`, `sum`, `count`, `min` or `max`."
     )
     rates: Names = _option((), "A,B", "Counters, to be scored by how fast they rise.")
-    memory: ByteSize = _option("2GB", "SIZE", "The most memory for the state of all keys.", gt=0)
+    memory: ByteSize = _option("4GB", "SIZE", "The most memory for the state of all keys.", gt=0)
 
 
 class Alarms(_Group, frozen=True):
@@ -139,6 +139,7 @@ class Alarms(_Group, frozen=True):
     direction: Literal["both", "up", "down"] = _option("both", "WAY", "Alarm on `up`, `down` or `both`.")
     min_change: float = _option(0, "NUMBER", "The least departure from the expected value to alarm on.", ge=0)
     min_relative_change: float = _option(0, "SHARE", "The same, as a share of the expected value.", ge=0)
+    ignore_silence: bool = _option(False, "", "Open no incident for a series that stops reporting.")
 
 
 class Outputs(_Group, frozen=True):

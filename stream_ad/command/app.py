@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from stream_ad.command.evaluate import evaluate
 from stream_ad.command.messages import reporting
 from stream_ad.command.options import with_settings
 from stream_ad.settings import ENVIRONMENT_PREFIX, Settings
@@ -14,9 +15,8 @@ app = typer.Typer(
     epilog="Start with `stream-ad demo`, then `stream-ad run FILE`.",
     no_args_is_help=True,
     add_completion=False,
-    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 
@@ -42,7 +42,7 @@ def _common(
 @with_settings(*Settings.model_fields)
 def run(
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Files, globs, a URL, or - for stdin.")
+        list[str], typer.Argument(metavar="INPUT", help="Files, globs, a URL, or - for stdin.")
     ],
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings as TOML.")] = None,
     **flags: Any,
@@ -78,3 +78,6 @@ def demo(
     from stream_ad.command.demo import show_demo
 
     show_demo(Settings(key="host", **flags), save)
+
+
+app.command("eval")(evaluate)

@@ -75,6 +75,13 @@ class ColdKeys:
             self._folder.files.put_file(self._path, self._folder.path(_NAME))
         self._changed = False
 
+    def forget_from(self, events: int) -> None:
+        """Drop what a crashed run put here after so many events."""
+        if self._used:
+            with self._database:
+                self._database.execute("DELETE FROM cold WHERE version >= ?", (events,))
+            self._changed = True
+
     def prune(self, events: int) -> None:
         """Drop what no snapshot taken after so many events can ask for."""
         if self._used:

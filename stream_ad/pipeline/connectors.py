@@ -42,9 +42,9 @@ def open_sink(url: str, settings: Settings) -> Sink:
 
 def refuse_overwriting(inputs: Iterable[str | os.PathLike[str]], outputs: Mapping[str, str]) -> None:
     """No output, given as setting to URL, may be an input or another output under any name."""
-    users = {_identity(os.fspath(path)): "the input" for path in inputs if path != STANDARD_STREAM}
+    users = {_identity(os.fspath(path), "/dev/stdin"): "the input" for path in inputs}
     for setting, url in outputs.items():
-        flag, identity = "--" + setting.replace("_", "-"), _identity(url)
+        flag, identity = "--" + setting.replace("_", "-"), _identity(url, "/dev/stdout")
         if identity in users and url != os.devnull:
             raise SettingsError(f"{flag} {label(url)} is also {users[identity]}; choose another place")
         users[identity] = flag
@@ -56,8 +56,11 @@ def _factory(group: str, url: str) -> Callable[..., Any]:
     return installed[scheme(url) if scheme(url) in installed.names else "file"].load()
 
 
-def _identity(url: str) -> object:
-    if url == STANDARD_STREAM or scheme(url) != "file":
+def _identity(url: str, standard: str) -> object:
+    """The same for every name of a file: a link to it, or a `standard` stream redirected to it."""
+    if scheme(url) != "file":
         return url.partition("?")[0]
-    path = Path(url.removeprefix("file://")).expanduser().resolve()
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path
+    path = Path(standard if url == STANDARD_STREAM else url.removeprefix("file://")).expanduser()
+    if path.is_file():
+        return path.stat().st_dev, path.stat().st_ino
+    return standard if url == STANDARD_STREAM else os.path.realpath(path)

@@ -14,6 +14,7 @@ from stream_ad.pipeline.lock import locked
 from stream_ad.pipeline.output import Output
 from stream_ad.pipeline.partition import SOLE
 from stream_ad.pipeline.sinks import Sinks
+from stream_ad.pipeline.summary import count
 
 if TYPE_CHECKING:
     from stream_ad.pipeline.pipeline import Pipeline
@@ -108,29 +109,29 @@ class Loop:
         """Return to the last commit. False if asked to stop on the way."""
         if not (commit := commits.newest()):
             if self._partition.restore(sys.maxsize):
-                raise SnapshotError(
-                    f"{commits.folder.label} has lost its commit files; give a new --state folder"
-                )
+                raise SnapshotError(f"{commits.folder.label} has lost its commit files; give a new --state")
+            self._partition.diverge()
             return True
         commit.require(self._fingerprint, commits.folder.label)
-        mark, saved = commit.mark, self._partition.restore(commit.mark.offset) or Mark()
-        if saved.offset == mark.offset:
-            self._ending = commit.details["ending"]
-        elif not getattr(self._source, "repeatable", True):
+        mark = commit.mark
+        saved = self._partition.restore(mark.offset) or Mark()
+        unsaved = count(mark.offset - saved.offset, "record")
+        if not getattr(self._source, "repeatable", True):
+            self._partition.diverge()
             mark = saved  # A replay might come in another order, so the output is written again too.
         elif mark.position is None:
-            log.warning(
-                "the input cannot be replayed: the models forget %d records", mark.offset - saved.offset
-            )
-        else:
-            log.info("replaying %s records since the last snapshot", f"{mark.offset - saved.offset:,}")
+            self._partition.diverge()
+            if saved.offset < mark.offset:
+                log.warning("the input cannot be replayed, so the models forget the last %s", unsaved)
+        elif saved.offset < mark.offset:
+            log.info("replaying %s since the last snapshot", unsaved)
             for chunk in self._source.read(saved.position, mark.position):
                 self._partition.process(chunk)
                 self._hold()
                 if self._pipeline.stopping.is_set():
                     return False
-            self._ending = commit.details["ending"]
-        log.info("resuming after %s records", f"{mark.offset:,}")
+        log.info("resuming after %s", count(mark.offset, "record"))
         self._mark = self._committed = mark
         self._sinks.positions = mark.sinks or {}
+        self._ending = commit.details["ending"] if mark.offset == commit.mark.offset else None
         return True

@@ -28,7 +28,15 @@ SOLE = "input"
 # What a model's state means depends on the first; what a run writes, on both.
 _LEARNING = {"detector", "params", "every", "aggregate", "rates", "per_column"}
 _WRITING = {"time", "key", "values", "format", "time_format", "date_order", "time_zone", "decimal"}
-_WRITING |= {"settled", "lateness", "budget", "direction", "min_change", "min_relative_change"}
+_WRITING |= {
+    "settled",
+    "lateness",
+    "budget",
+    "direction",
+    "min_change",
+    "min_relative_change",
+    "ignore_silence",
+}
 
 
 def partition_folder(state: str, name: str) -> Folder:
@@ -63,6 +71,10 @@ class Partition:
         restored.restore(snapshot.payload)
         self._saved_at, self._saved_events = time.monotonic(), restored.counters.events
         return snapshot.mark
+
+    def diverge(self) -> None:
+        """Say that what follows may not be what followed the restored snapshot, or the start, before."""
+        self._cold.forget_from(self._saved_events)
 
     def process(self, chunk: Chunk) -> Output:
         events, rejects = self._decoder.decode(chunk)
@@ -134,7 +146,8 @@ class Partition:
 
     def _build_engine(self, fields: engine.Fields) -> engine.Engine:
         names = "settled", "lateness", "every", "aggregate", "rates", "memory", "threads"
-        options = engine.Options(**{name: getattr(self._settings, name) for name in names})
+        chosen = {name: getattr(self._settings, name) for name in names}
+        options = engine.Options(**chosen, silence=not self._settings.ignore_silence)
         self._fields = fields
         self._engine = engine.Engine(self._detector, self._alerter, fields, options, self._cold)
         return self._engine
