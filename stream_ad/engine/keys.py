@@ -110,18 +110,17 @@ class Keys:
         top = len(self.slots) + len(self._free)
         arrays: dict[str, np.ndarray] = {}
         for name, array in self.state.items():
-            arrays |= {
-                f"{name}/{part}": data for part, data in zip(_PARTS, squeeze(array[:top]), strict=True)
-            }
+            for part, data in zip(_PARTS, squeeze(array[:top]), strict=True):
+                arrays[f"{name}/{part}"] = data
         for name, held in self.held.items():
             arrays[f"{name}/held"] = held.read(self.state[name], np.arange(top))
-        layout = {name: str(kind) for name, kind in self.layout.items()}
+        layout = {name: _describe(kind) for name, kind in self.layout.items()}
         return {"slots": self.slots, "free": self._free, "layout": layout}, arrays
 
     def restore(self, meta: dict[str, Any], arrays: dict[str, np.ndarray], names: list[str]) -> None:
         """Load the saved keys, with those arrays of their state that are named."""
         for name in names:
-            if meta["layout"].get(name) != str(self.layout[name]):
+            if meta["layout"].get(name) != _describe(self.layout[name]):
                 raise SnapshotError(f"the snapshot is from another detector or release: its {name} differs")
         self.slots, self._free = meta["slots"], meta["free"]
         top = len(self.slots) + len(self._free)
@@ -145,7 +144,7 @@ class Keys:
         self.state = grown
 
     def _entry(self, name: str, slot: int) -> tuple[str, int, bytes]:
-        """Not a snapshot's archive, which takes twenty times as long for one key."""
+        """Not a snapshot's archive, whose cost for each array is too high for one key."""
         row = np.frombuffer(b"".join(array[slot : slot + 1].data for array in self.state.values()), np.uint8)
         parts = {part: data.tobytes() for part, data in zip(_PARTS, squeeze(row), strict=True)}
         for queue, held in self.held.items():
@@ -167,3 +166,8 @@ class Keys:
             array[slot : slot + 1] = np.frombuffer(row, kind, 1, start)
             start += kind.itemsize
         return parts
+
+
+def _describe(kind: np.dtype) -> str:
+    """By the array interface, which unlike a dtype's text stays the same between NumPy releases."""
+    return f"{kind.base.descr} {kind.shape}"
