@@ -154,5 +154,7 @@ if __name__ == "__main__":
         sys.exit(f"install {' and '.join(missing)} first")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), Broker(int(sys.argv[1]) if sys.argv[1:] else 9092) as broker:
-        print(f"Kafka is ready at kafka://{broker.address}. Ctrl-C stops it and deletes its data.", flush=True)
+        print(
+            f"Kafka is ready at kafka://{broker.address}. Ctrl-C stops it and deletes its data.", flush=True
+        )
         signal.pause()

@@ -1,0 +1,252 @@
+"""From topic to topic, in a consumer group."""
+
+import json
+import logging
+import os
+import time
+
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import NewPartitions, RecordsToDelete
+from stream_ad_connectors.kafka.placement import home
+
+from scripts.kafka_client import Message
+from stream_ad.errors import InputError, SettingsError
+from tests.kafka.helpers import (
+    Gate,
+    by_key,
+    file_replay,
+    keyed,
+    make_events,
+    read_json,
+    run,
+    running,
+    wait_for,
+)
+
+pytestmark = pytest.mark.kafka
+
+EVENTS = make_events()
+HALF = len(EVENTS) // 2
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    return file_replay(tmp_path_factory.mktemp("replay"), EVENTS)
+
+
+class Job:
+    def __init__(self, kafka, partitions=3):
+        self.kafka = kafka
+        self.input, self.scores = kafka.new_topic(partitions), kafka.new_topic(2)
+        self.incidents, self.dead_letters = kafka.new_topic(), kafka.new_topic()
+        self.group = f"stream-ad-{self.input}-to-{self.scores}"
+        self.outputs = {
+            "to": kafka.url(self.scores),
+            "incidents": kafka.url(self.incidents),
+            "dead_letters": kafka.url(self.dead_letters),
+        }
+
+    def run(self, messages=(), options="", **settings):
+        self.kafka.produce(self.input, messages)
+        return run(self.kafka.url(self.input, f"until=end&{options}"), **self.outputs | settings)
+
+    def read(self, topic, count):
+        """A commit becomes visible a moment after it is made."""
+        wait_for(lambda: len(self.kafka.consume(topic)) >= count)
+        return read_json(self.kafka, topic)
+
+    def scored(self, count=len(EVENTS)):  # noqa: B008
+        return by_key(self.read(self.scores, count))
+
+    @property
+    def repartitioned(self):
+        return f"{self.group}-repartition" in self.kafka.admin(lambda admin: admin.list_topics())
+
+    def delete_before(self, offset):
+        self.kafka.admin(
+            lambda admin: admin.delete_records({TopicPartition(self.input, 0): RecordsToDelete(offset)})
+        )
+
+
+def test_scores_and_incidents_equal_the_file_replay(kafka, expected):
+    job = Job(kafka)
+    job.run(keyed(EVENTS))
+    scores, incidents = expected
+    assert job.scored() == scores
+    opened = [record for records in incidents.values() for record in records if record["state"] == "open"]
+    assert opened
+    found = [record for record in job.read(job.incidents, len(opened)) if record["state"] == "open"]
+    assert by_key(found) == by_key(opened)
+    assert not job.repartitioned
+    assert all(
+        m.partition == home(m.key, 2) and m.key.startswith(b"host-") for m in kafka.consume(job.scores)
+    )
+
+
+@pytest.mark.parametrize("with_state", [True, False])
+def test_a_restart_goes_on_where_the_last_run_stopped(kafka, expected, tmp_path, caplog, with_state):
+    job, settings = Job(kafka), {"state": tmp_path} if with_state else {}
+    job.run(keyed(EVENTS[:HALF]), **settings)
+    assert job.run(**settings).events == 0
+    job.run(keyed(EVENTS[HALF:]), **settings)
+    assert job.scored() == expected[0]
+    assert ("there is no snapshot" in caplog.text) != with_state
+
+
+def test_held_events_wait_for_the_next_run(kafka, tmp_path):
+    job, settings = Job(kafka), {"lateness": "5m"}
+    job.run(keyed(EVENTS[:HALF]), state=tmp_path / "state", **settings)
+    total = job.run(keyed(EVENTS[HALF:]), state=tmp_path / "state", **settings).events
+    replayed = file_replay(tmp_path, EVENTS, **settings)[0]
+    for key, records in job.scored(total).items():
+        assert len(records) >= len(replayed[key]) - 6
+        assert records == replayed[key][: len(records)]
+
+
+def test_a_rebuild_begins_where_the_group_began(kafka, tmp_path):
+    job = Job(kafka, partitions=1)
+    assert job.run(keyed(EVENTS[:600]), "from=latest").events == 0
+    job.run(keyed(EVENTS[600:HALF]), "from=latest")
+    job.run(keyed(EVENTS[HALF:]), "from=latest")
+    assert job.scored(len(EVENTS) - 600) == file_replay(tmp_path, EVENTS[600:])[0]
+
+
+@pytest.mark.parametrize(
+    ("place", "settings"),
+    [
+        (lambda row, message: message._replace(partition=row // 7 % 3), {}),
+        (lambda row, message: message._replace(key=None), {"key": "host"}),
+        (lambda row, message: message._replace(key=b"request-%d" % row), {"key": "host"}),
+    ],
+    ids=["round robin", "no message key", "another message key"],
+)
+def test_a_series_on_several_partitions_is_brought_together(kafka, expected, tmp_path, place, settings):
+    job = Job(kafka)
+    messages = [place(row, message) for row, message in enumerate(keyed(EVENTS))]
+    job.run([*messages[:HALF], Message(b"x", b"{", 2)], state=tmp_path, **settings)
+    job.run(messages[HALF:], state=tmp_path, **settings)
+    assert job.repartitioned
+    assert job.scored() == expected[0]
+    [letter] = job.read(job.dead_letters, 1)
+    [bad] = [message for message in kafka.consume(job.input) if message.value == b"{"]
+    assert (letter["origin"], letter["place"]) == (f"{job.input}-2", bad.offset)
+
+
+def test_messages_with_no_key_are_one_series_in_the_order_of_their_timestamps(kafka):
+    job = Job(kafka)
+    job.run([Message(None, b"%d" % row, row % 3, 1_000_000 + row) for row in range(300)])
+    [records] = job.scored(300).values()
+    assert [record["value"] for record in records] == list(range(300))
+    assert records[1]["time"] == "1970-01-01T00:16:40.001"
+
+
+@pytest.mark.parametrize("partitioner", ["java", "librdkafka", "sarama"])
+def test_a_key_field_that_equals_the_message_key_needs_no_repartitioning(kafka, expected, partitioner):
+    job = Job(kafka)
+    job.run([m._replace(partition=home(m.key, 3, partitioner)) for m in keyed(EVENTS)], key="host")
+    assert job.scored() == expected[0]
+    assert not job.repartitioned
+
+
+def test_a_message_that_later_strays_from_its_series_is_set_aside(kafka, expected):
+    job, messages = Job(kafka), keyed(EVENTS)
+    job.run(messages[:HALF])
+    job.run([messages[0]._replace(partition=(home(messages[0].key, 3) + 1) % 3), *messages[HALF:]])
+    assert job.scored() == expected[0]
+    [letter] = job.read(job.dead_letters, 1)
+    assert "another partition" in letter["cause"]
+
+
+def test_bad_messages_become_dead_letters_once_and_the_stream_goes_on(kafka, expected):
+    job, messages = Job(kafka, partitions=1), keyed(EVENTS)
+    wrong_type = json.dumps(EVENTS[0] | {"cpu": "high"}).encode()
+    bad = [b"{not json", None, wrong_type, b"\x01" * 900_000, b"\0\0\0\0\1avro"]
+    job.run([*messages[:HALF], *(Message(b"host-0", value) for value in bad)])
+    job.run(messages[HALF:])
+    assert job.scored() == expected[0]
+    letters = job.read(job.dead_letters, len(bad))
+    assert [letter["place"] for letter in letters] == list(range(HALF, HALF + len(bad)))
+    causes = ["invalid JSON", "tombstone", "'cpu' is not a number", "invalid JSON", "?registry="]
+    assert all(cause in letter["cause"] for cause, letter in zip(causes, letters, strict=True))
+
+
+def test_input_lost_to_retention_is_reported(kafka, tmp_path, caplog):
+    job = Job(kafka, partitions=1)
+    job.run(keyed(EVENTS[:100]), state=tmp_path)
+    kafka.produce(job.input, keyed(EVENTS[100:300]))
+    job.delete_before(250)
+    assert job.run(state=tmp_path).events == 50
+    [letter] = job.read(job.dead_letters, 1)
+    assert "deleted offsets 100 to 249" in letter["cause"]
+    assert "deleted offsets 100 to 249" in caplog.text
+
+
+def test_a_rebuild_from_what_retention_has_left_repeats_nothing(kafka, caplog):
+    job = Job(kafka, partitions=1)
+    job.run(keyed(EVENTS[:100]))
+    job.delete_before(60)
+    summary = job.run(keyed(EVENTS[100:150]))
+    assert (summary.events, summary.rejected) == (50, 0)
+    assert "deleted offsets 0 to 59" in caplog.text
+
+
+def test_changes_that_would_part_series_from_their_models_are_refused(kafka):
+    job = Job(kafka)
+    job.run(keyed(EVENTS[:100]))
+    with pytest.raises(SettingsError, match="began with --key unset"):
+        job.run(key="host")
+    with pytest.raises(SettingsError, match="began with repartition=false"):
+        job.run(options="repartition=true")
+    kafka.admin(lambda admin: admin.create_partitions({job.input: NewPartitions(4)}))
+    wait_for(lambda: len(kafka.admin(lambda admin: admin.describe_topics([job.input]))[0]["partitions"]) == 4)
+    with pytest.raises(InputError, match="grown from 3 to 4"):
+        job.run()
+
+
+def test_snapshots_without_offsets_are_no_silent_fresh_start(kafka, tmp_path):
+    first, second = Job(kafka, partitions=1), Job(kafka, partitions=1)
+    first.run(keyed(EVENTS[:100]), f"group={first.group}", state=tmp_path)
+    with pytest.raises(InputError, match="no offsets"):
+        second.run(keyed(EVENTS[:100]), f"group={first.group}", state=tmp_path)
+
+
+def test_scores_can_be_dropped(kafka):
+    job = Job(kafka)
+    job.run(keyed(EVENTS), to=os.devnull)
+    assert job.read(job.incidents, 1)
+    assert job.run(to=os.devnull).events == 0
+
+
+def test_workers_that_start_before_the_first_message_share_the_partitions(kafka, expected, tmp_path):
+    job = Job(kafka, partitions=4)
+    url, settings = kafka.url(job.input), job.outputs | {"state": tmp_path}
+    with running(url, **settings) as one, running(url, **settings) as two:
+        kafka.produce(job.input, keyed(EVENTS[:HALF]))
+        wait_for(lambda: members(kafka, job.group) == 2 and one.summary.events + two.summary.events >= HALF)
+        time.sleep(1)  # For both to act on the assignment.
+        before = one.summary.events, two.summary.events
+        kafka.produce(job.input, keyed(EVENTS[HALF:]))
+        assert job.scored() == expected[0]
+    assert one.summary.events > before[0]
+    assert two.summary.events > before[1]
+
+
+def test_a_worker_slower_than_its_session_timeout_stays_in_the_group(kafka, expected, caplog):
+    caplog.set_level(logging.INFO, "stream_ad")
+    job, gate = Job(kafka), Gate()
+    kafka.produce(job.input, keyed(EVENTS[:HALF]))
+    with running(kafka.url(job.input, "session_timeout=2s"), [gate], **job.outputs):
+        wait_for(gate.reached.is_set)
+        time.sleep(5)
+        assert members(kafka, job.group) == 1
+        gate.opened.set()
+        kafka.produce(job.input, keyed(EVENTS[HALF:]))
+        assert job.scored() == expected[0]
+    assert "rebuilding" not in caplog.text
+
+
+def members(kafka, group):
+    [described] = kafka.admin(lambda admin: admin.describe_consumer_groups([group]))
+    _, _, state, _, _, joined, *_ = described.groups[0]
+    return len(joined) if state == "Stable" else 0
