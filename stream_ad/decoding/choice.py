@@ -7,12 +7,16 @@ import polars as pl
 
 from stream_ad.connector import CAUSE, METADATA, RECORD_KEY, RECORD_TIME
 from stream_ad.decoding import times
+from stream_ad.decoding.lack import NothingToScore
+from stream_ad.decoding.messages import OBJECT
 from stream_ad.decoding.numbers import decimal_marks, is_blank, is_numeric, parse_numbers
 from stream_ad.errors import InputError
 from stream_ad.settings import Settings
 
 _SAMPLE_CELLS = 200_000
 """Enough to tell what each field holds, and few enough to take no noticeable time."""
+FEWEST_VALUES = 10
+"""A field with fewer, beside one with a hundred times as many, comes from a stray record."""
 _SHOWN_NAMES = 8
 
 # Matched against a name in lower case, with `_` between its words.
@@ -22,10 +26,6 @@ _LABEL_NAME = re.compile(r"labels?|(is_?)?anomaly")
 _IDENTIFIER_NAME = re.compile(r"(.*_)?id|unnamed_\d+|index_level_\d+")
 _INDEX_NAME = re.compile(r"|index|idx|i|row(_?(index|no|num|number))?|no|nr|seq|sequence|step|sample|year")
 _EPOCH_SECONDS_1990 = 631_152_000
-
-
-class NothingToScore(InputError):
-    """These records lack the fields, though later ones may have them."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ class Choice:
     ignored: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
-        time = {None: "none", RECORD_TIME: "the record's"}.get(self.time) or _listed([self.time, self.clock])
-        key = "the record's" if self.keys == [RECORD_KEY] else _listed(self.keys) or "none"
-        ignored = f"; not scored: {_listed(self.ignored)}" if self.ignored else ""
-        return f"time: {time}; key: {key}; values: {_listed(list(self.values)) or 'none'}{ignored}"
+        time = {None: "none", RECORD_TIME: "the record's"}.get(self.time) or listed([self.time, self.clock])
+        key = "the record's" if self.keys == [RECORD_KEY] else listed(self.keys) or "none"
+        ignored = f"; not scored: {listed(self.ignored)}" if self.ignored else ""
+        return f"time: {time}; key: {key}; values: {listed(list(self.values)) or 'none'}{ignored}"
 
 
 def choose(sample: pl.DataFrame, settings: Settings) -> Choice:
@@ -54,31 +54,32 @@ def choose(sample: pl.DataFrame, settings: Settings) -> Choice:
         if not sample[CAUSE].has_nulls():
             raise NothingToScore(f"no record can be read; the first: {sample[CAUSE][0]}")
         sample = sample.filter(pl.col(CAUSE).is_null())
-    sample = _thinned(sample)
+    rare, sample = _rare_fields(sample), _thinned(sample)
     names = [name for name in sample.columns if name not in METADATA]
     keys = [_find(name, names, "--key") for name in settings.key]
     values = [_find(name, names, "--values") for name in settings.values]
-    time = _time_field(sample.select(n for n in names if n not in keys + values), names, settings)
+    for name in values:
+        _require_numbers(sample[name])
+    time = _time_field([sample[name] for name in names if name not in keys + values], names, settings)
     clock = _clock_field(sample, time, names)
     if not values:
-        others = [name for name in names if name not in (*keys, time, clock)]
-        values = [name for name in others if _is_metric(sample[name])]
+        taken = {*keys, time, clock, *rare}
+        values = [name for name in names if name not in taken and _is_metric(sample[name])]
     if not values and not (settings.every and settings.aggregate == "count"):
-        raise NothingToScore(f"no numeric field to score; the fields are {_listed(names) or 'none'}")
+        raise NothingToScore(f"no numeric field to score; the fields are {listed(names) or 'none'}")
     if not time and settings.time != "none" and RECORD_TIME in sample:
         time = RECORD_TIME
-    if settings.time_format:
-        time_format = times.check_format(settings.time_format)
-    else:
-        time_format = times.evident_format(sample[time], settings.date_order) if time else times.ISO
+    time_format = times.choose_format(sample[time], settings.time_format, settings.date_order) if time else ""
     used = {*keys, *values, time, clock}
     return Choice(
         time=time,
         time_format=time_format,
         keys=keys or [name for name in [RECORD_KEY] if name in sample],
-        values=dict.fromkeys(values, settings.decimal) if settings.decimal else decimal_marks(sample[values]),
+        values=dict.fromkeys(values, settings.decimal)
+        if settings.decimal
+        else decimal_marks([sample[name] for name in values]),
         clock=clock,
-        ignored=[name for name in names if name not in used and not is_blank(sample[name]).all()],
+        ignored=[name for name in names if name not in used and _says_something(sample[name])],
     )
 
 
@@ -89,13 +90,25 @@ def is_time_name(name: str) -> bool:
 def _find(name: str, names: list[str], option: str) -> str:
     matches = [name] if name in names else [other for other in names if other.casefold() == name.casefold()]
     if not matches:
-        raise NothingToScore(f"{option}: there is no field {name!r}; the fields are {_listed(names, 30)}")
+        raise NothingToScore(f"{option}: there is no field {name!r}; the fields are {listed(names, 30)}")
     if len(matches) > 1:
-        raise InputError(f"{option}: {name!r} may be {_listed(matches)}; give its exact letter case")
+        raise InputError(f"{option}: {name!r} may be {listed(matches)}; give its exact letter case")
     return matches[0]
 
 
-def _time_field(candidates: pl.DataFrame, names: list[str], settings: Settings) -> str | None:
+def _require_numbers(column: pl.Series) -> None:
+    cells = column.filter(~is_blank(column))
+    if len(cells) and not is_numeric(cells) and not parse_numbers(cells).count():
+        raise NothingToScore(f"--values: field {column.name!r} holds no numbers, but {str(cells[0])[:80]!r}")
+
+
+def _rare_fields(sample: pl.DataFrame) -> set[str]:
+    counts = {column.name: column.count() for column in sample if column.name not in METADATA}
+    enough = min(FEWEST_VALUES, max(counts.values(), default=0) // 100)
+    return {name for name, count in counts.items() if count < enough}
+
+
+def _time_field(candidates: list[pl.Series], names: list[str], settings: Settings) -> str | None:
     if settings.time:
         return None if settings.time == "none" else _find(settings.time, names, "--time")
     named = [column for column in candidates if is_time_name(column.name)]
@@ -155,6 +168,11 @@ def _is_metric(column: pl.Series) -> bool:
     return not (_INDEX_NAME.fullmatch(name) and _counts_rows(parse_numbers(column).drop_nulls()))
 
 
+def _says_something(column: pl.Series) -> bool:
+    cells = column.filter(~is_blank(column))
+    return len(cells) > 0 and not (cells.dtype == pl.String and (cells == OBJECT).all())
+
+
 def _counts_rows(numbers: pl.Series) -> bool:
     """Whole numbers that run one way, so that a price `index` is still scored."""
     if not (numbers == numbers.round()).all():
@@ -176,7 +194,7 @@ def _thinned(sample: pl.DataFrame) -> pl.DataFrame:
     stride = len(sample) // min(2000, max(_SAMPLE_CELLS // max(sample.width, 1), 20))
     if stride <= 1:
         return sample
-    firsts = sample.select(pl.all().is_not_null().arg_max()).row(0)
+    firsts = [column.is_not_null().arg_max() or 0 for column in sample if column.has_nulls()]
     return sample[sorted({*range(0, len(sample), stride), *firsts, len(sample) - 1})]
 
 
@@ -186,7 +204,7 @@ def _words(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
 
 
-def _listed(names: list, most: int = _SHOWN_NAMES) -> str:
+def listed(names: list, most: int = _SHOWN_NAMES) -> str:
     names = [name for name in names if name is not None]
     shown = ", ".join(
         name if name.isprintable() and len(name) < 80 else repr(name[:80]) for name in names[:most]

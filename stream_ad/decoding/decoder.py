@@ -1,5 +1,6 @@
 """Chunks of records in, events and dead letters out."""
 
+import copy
 import logging
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from stream_ad.connector import CAUSE, METADATA, ORIGIN, PLACE, RAW, RECORD_KEY, REJECTS, Chunk
-from stream_ad.decoding.choice import Choice, NothingToScore, choose
+from stream_ad.decoding import limits
+from stream_ad.decoding.choice import Choice, choose, listed
+from stream_ad.decoding.lack import NothingToScore
 from stream_ad.decoding.numbers import is_blank, is_numeric, parse_numbers
 from stream_ad.decoding.times import parse_times
 from stream_ad.decoding.zones import LocalClock
@@ -16,6 +19,7 @@ from stream_ad.settings import Settings
 
 log = logging.getLogger("stream_ad")
 
+_MOST_NOTICED = 100  # A stream may invent field names without end.
 PATIENCE = 1000
 """Live records that may lack the fields, such as a log's first lines, before that is an error."""
 KEY_SEPARATOR = "|"
@@ -34,7 +38,7 @@ class Decoder:
         self._clock = LocalClock()
         self._passed_over = 0
         self._lack = "the input has no records"
-        self._warned = False
+        self._noticed: set[str] = set()
 
     def decode(self, chunk: Chunk) -> Decoded:
         records, rejects = chunk.records, [pl.DataFrame(schema=REJECTS)]
@@ -44,7 +48,7 @@ class Decoder:
             records = records.slice(len(causes))
         if self.choice is None:
             return Decoded(None, pl.concat(rejects))
-        self._notice_new_fields(records, self.choice)
+        self._notice_late_fields(records, self.choice)
         events, causes = self.parse(records)
         if causes.count():
             bad = causes.is_not_null()
@@ -60,13 +64,15 @@ class Decoder:
         causes = field(records, CAUSE).clone()
 
         def blame(rows: pl.Series, cause: str | pl.Series) -> None:
-            causes.scatter(rows, pl.select(pl.coalesce(causes[rows], pl.lit(cause))).to_series())
+            if len(rows):
+                causes.scatter(rows, pl.select(pl.coalesce(causes[rows], pl.lit(cause))).to_series())
 
         events, keys = {}, None
         if self.choice.keys:
             keys = events["key"] = self.keys(records)
             blame(keys.is_null().arg_true(), f"no key in {', '.join(map(repr, self.choice.keys))}")
             blame(keys.str.contains("\ufffd", literal=True).arg_true(), "the key is not UTF-8 text")
+            blame((keys.str.len_bytes() > limits.MAX_KEY_BYTES).arg_true(), limits.KEY_TOO_LONG)
         if self.choice.time:
             text, events["time"] = self.times(records, keys)
             if len(rows := events["time"].is_null().arg_true()):
@@ -115,7 +121,7 @@ class Decoder:
     def restore(self, snapshot: dict[str, Any]) -> None:
         choice = snapshot["choice"]
         self.choice = Choice(**choice | {"values": dict(choice["values"])}) if choice else None
-        self._clock = LocalClock(snapshot["clock"]["previous"], dict(snapshot["clock"]["on_the_hour"]))
+        self._clock = LocalClock(**copy.deepcopy(snapshot["clock"]))
         self._passed_over = snapshot["passed_over"]
 
     def _choose(self, chunk: Chunk) -> pl.Series:
@@ -132,8 +138,8 @@ class Decoder:
             record = chunk.records.slice(len(causes), 1)
             try:
                 # Which empty columns a record has depends on its neighbours in the chunk.
-                filled = [c.name for c in record if c.count() or c.name == RECORD_KEY]
-                self.choice = choose(record[filled], self.settings)
+                filled = [column for column in record if column.count() or column.name == RECORD_KEY]
+                self.choice = choose(pl.DataFrame(filled), self.settings)
             except NothingToScore as lack:
                 self._lack = str(lack)
                 self._passed_over += 1
@@ -142,15 +148,19 @@ class Decoder:
                 causes.append(field(record, CAUSE)[0] or str(lack))
         return pl.Series(causes, dtype=pl.String)
 
-    def _notice_new_fields(self, records: pl.DataFrame, choice: Choice) -> None:
-        if self._warned or self.settings.values:
+    def _notice_late_fields(self, records: pl.DataFrame, choice: Choice) -> None:
+        if self.settings.values:
             return
         known = {*METADATA, *choice.keys, *choice.values, *choice.ignored, choice.time, choice.clock}
+        late = []
         for name in records.columns:
-            if name not in known and is_numeric(records[name].drop_nulls().head(1)):
-                log.warning("field %r came too late to be scored; to score it, name it in --values", name)
-                self._warned = True
-                return
+            if name in known or name in self._noticed or len(self._noticed) >= _MOST_NOTICED:
+                continue
+            if len(cells := records[name].drop_nulls().head(1)) and not is_blank(cells).all():
+                self._noticed.add(name)
+                late += [name] if is_numeric(cells) else []
+        if late:
+            log.warning("%s came too late to be scored: name the fields to score in --values", listed(late))
 
 
 def field(records: pl.DataFrame, name: str) -> pl.Series:

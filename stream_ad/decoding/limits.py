@@ -5,8 +5,10 @@ import polars as pl
 MAX_RECORD_BYTES = 1 << 20
 MAX_FIELDS = 10_000
 MAX_DEPTH = 32
+MAX_KEY_BYTES = 4096
 
 TOO_LONG = f"longer than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+KEY_TOO_LONG = f"the key is longer than the limit of {MAX_KEY_BYTES:,} bytes"
 TOO_WIDE = f"more than the limit of {MAX_FIELDS:,} fields"
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 

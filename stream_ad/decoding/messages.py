@@ -1,7 +1,7 @@
 """JSON messages to flat columns of text, with nested fields named by dotted path."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +12,8 @@ from stream_ad.connector import CAUSE, METADATA, PLACE, RAW
 from stream_ad.decoding import limits
 from stream_ad.settings import Settings
 
+OBJECT = "{...}"
+"""Stands for a nested object under its own name, so that one in place of a number is noticed."""
 _MAX_CELLS = 16_000_000
 """Rows times columns in one frame. Only records that keep inventing field names come near it."""
 _decode = msgspec.json.Decoder().decode
@@ -33,11 +35,13 @@ def parse_messages(messages: Sequence[bytes | None], places: pl.Series, settings
     for path, cells in _leaves("", range(len(objects)), objects, causes, depth=1):
         fields[path + "_" if path in METADATA else path].append(cells)
     if len(fields) > limits.MAX_FIELDS:
-        widths = pl.Series(
-            [row for parts in fields.values() for rows, _ in parts for row in rows], dtype=pl.Int64
-        )
-        for row, _ in widths.value_counts().filter(pl.col("count") > limits.MAX_FIELDS).iter_rows():
-            causes.setdefault(row, limits.TOO_WIDE)
+        widths = Counter(row for parts in fields.values() for cells in parts for row in _filled(cells))
+        causes |= {row: limits.TOO_WIDE for row, width in widths.items() if width > limits.MAX_FIELDS}
+        fields = {
+            path: parts
+            for path, parts in fields.items()
+            if any(row not in causes for cells in parts for row in _filled(cells))
+        }
     columns = {path: _column(fields[path], len(objects)) for path in _kept(fields, len(objects), settings)}
     cause = (
         _nulls(len(objects)).scatter(list(causes), list(causes.values())) if causes else _nulls(len(objects))
@@ -94,14 +98,12 @@ def _leaves(
         causes.update(dict.fromkeys(rows, limits.TOO_DEEP))
         return
     for name, (owners, values) in _by_name(rows, objects).items():
-        types = set(map(type, values))
-        if dict not in types:
+        if dict not in set(map(type, values)):
             yield prefix + name, (owners, values)
             continue
-        if len(types) > 1:
-            yield prefix + name, (owners, [None if type(value) is dict else value for value in values])
-            owners = [row for row, value in zip(owners, values, strict=True) if type(value) is dict]
-            values = [value for value in values if type(value) is dict]
+        yield prefix + name, (owners, [OBJECT if type(value) is dict else value for value in values])
+        owners = [row for row, value in zip(owners, values, strict=True) if type(value) is dict]
+        values = [value for value in values if type(value) is dict]
         yield from _leaves(f"{prefix}{name}.", owners, values, causes, depth + 1)
 
 
@@ -115,6 +117,10 @@ def _by_name(rows: Sequence[int], objects: list[dict[str, Any]]) -> dict[str, Ce
             cells[name][0].append(row)
             cells[name][1].append(value)
     return cells
+
+
+def _filled(cells: Cells) -> Iterator[int]:
+    return (row for row, value in zip(*cells, strict=True) if value is not None)
 
 
 def _kept(fields: dict[str, list[Cells]], rows: int, settings: Settings) -> list[str]:

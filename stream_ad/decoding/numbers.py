@@ -51,12 +51,12 @@ def is_numeric(column: pl.Series) -> bool:
     return 0 < len(cells) <= 2 * (_read(cells, ".").is_not_null() | _read(cells, ",").is_not_null()).sum()
 
 
-def decimal_marks(sample: pl.DataFrame) -> dict[str, str | None]:
+def decimal_marks(columns: list[pl.Series]) -> dict[str, str | None]:
     """Each column's decimal mark, from its own cells or else from the other columns'."""
-    evidence = {column.name: _evidence(column) for column in sample if column.dtype == pl.String}
+    evidence = {column.name: _evidence(column) for column in columns if column.dtype == pl.String}
     seen = {mark for mark, _ in evidence.values() if mark}
     shared = seen.pop() if len(seen) == 1 else None
-    marks: dict[str, str | None] = dict.fromkeys(sample.columns)
+    marks: dict[str, str | None] = {column.name: None for column in columns}
     for name, (mark, unclear) in evidence.items():
         marks[name] = mark or (shared if unclear else None)
         if unclear and not marks[name] and "," in unclear:

@@ -8,6 +8,7 @@ from datetime import datetime
 
 import polars as pl
 
+from stream_ad.decoding.lack import NothingToScore
 from stream_ad.decoding.numbers import is_blank, parse_numbers
 from stream_ad.errors import InputError, SettingsError
 
@@ -32,7 +33,11 @@ _MONTH_FIRST = [f"%m{mark}%d{mark}{year}" for year in ("%Y", "%y") for mark in "
 _COMPACT = "%Y%m%d"
 _PLAIN = [ISO, "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%B %d %Y", "%d-%B-%Y", "%d-%B-%y", "%d/%B/%Y"]
 _DATES = {*_PLAIN, *_DAY_FIRST, *_MONTH_FIRST, _COMPACT}
-_DATE_LIKE = r"\d[-/.]\d+[-/.]\d|\d[-/ ][A-Za-z]{3,9}[-/ ]\d|[A-Za-z]{3,9} \d+,? \d{4}|^\d{4}-\d\d$|^\d{8}T\d"
+_DATE_LIKE = (
+    r"\d[-/]\d\d?[-/]\d|\d\d\.\d\d\.\d\d|\d\.\d\d?\.\d{4}|^\d{4}-\d\d$|^\d{8}T\d"
+    r"|\d[-/ ][A-Za-z]{3,9}[-/ ]\d|[A-Za-z]{3,9} \d+,? \d{4}"
+)
+"""Unlike a version number."""
 
 
 def parse_times(column: pl.Series, format: str) -> tuple[pl.Series, pl.Series]:
@@ -75,11 +80,26 @@ def holds_dates(column: pl.Series) -> bool:
     )
 
 
-def evident_format(column: pl.Series, date_order: str | None) -> str:
-    """The format of a time field. Raises `InputError` where two are as likely."""
+def choose_format(column: pl.Series, given: str | None, date_order: str | None) -> str:
+    """The user's format if it fits, or else the evident one. Raises `InputError` where two are as likely."""
     cells = _cells(column)
-    if column.dtype in (pl.Datetime, pl.Date) or cells.is_empty():
+    if column.dtype in (pl.Datetime, pl.Date):
         return ISO
+    try:
+        if (
+            given
+            and not parse_times(cells if len(cells) else pl.Series([""]), given)[0].count()
+            and len(cells)
+        ):
+            raise NothingToScore(
+                f"--time-format {given!r} does not fit {str(cells[0])[:80]!r} in {cells.name!r}"
+            )
+    except pl.exceptions.PolarsError as error:
+        raise SettingsError(f"--time-format {given!r}: {str(error).splitlines()[0]}") from None
+    return given or (_evident_format(cells, date_order) if len(cells) else EPOCH)
+
+
+def _evident_format(cells: pl.Series, date_order: str | None) -> str:
     numbers = parse_numbers(cells)
     if numbers.count() * 2 > len(cells):
         return _number_format(cells, numbers)
@@ -90,28 +110,16 @@ def evident_format(column: pl.Series, date_order: str | None) -> str:
     fits = {date: _fit(cells, date) for date in (*_PLAIN, *orders[date_order], _COMPACT, "%Y-%m")}
     best = max(fits, key=fits.__getitem__)
     if not fits[best]:
-        raise InputError(
-            f"field {column.name!r} holds {cells[0][:80]!r}, which is no time in a known format: "
+        raise NothingToScore(
+            f"field {cells.name!r} holds {cells[0][:80]!r}, which is no time in a known format: "
             "give its pattern with --time-format, or use --time none"
         )
     if best in _DAY_FIRST and fits.get("%m" + best[2] + "%d" + best[5:]) == fits[best]:
         raise InputError(
-            f"in field {column.name!r}, {cells[-1][:80]!r} may have the day or the month first: "
+            f"in field {cells.name!r}, {cells[-1][:80]!r} may have the day or the month first: "
             "say which with --date-order dmy or --date-order mdy"
         )
     return best
-
-
-def check_format(format: str) -> str:
-    """The user's format, if it is one."""
-    if format not in (EPOCH, "excel", *_NANOSECONDS):
-        try:
-            _from_text(pl.Series([""]), format)
-        except pl.exceptions.PolarsError as error:
-            raise SettingsError(f"--time-format {format!r}: {str(error).splitlines()[0]}") from None
-        if "%" not in format:
-            raise SettingsError(f"--time-format {format!r} is not a pattern, s, ms, us, ns or excel")
-    return format
 
 
 def _number_format(cells: pl.Series, numbers: pl.Series) -> str:

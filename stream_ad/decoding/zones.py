@@ -13,8 +13,10 @@ class LocalClock:
 
     previous: int | None = None
     """The last record's instant, in nanoseconds."""
+    newest_first: bool | None = None
+    """Inside a repeated hour: whether the records entered it from its end."""
     on_the_hour: dict[str, int] = field(default_factory=dict)
-    """For each key, its last instant that fell on a repeated hour's first tick."""
+    """Inside a repeated hour: each key's last instant that fell on its first tick."""
 
     def to_utc(self, times: pl.Series, local: pl.Series, keys: pl.Series | None, zone: str) -> pl.Series:
         """A time that the clocks skipped becomes null."""
@@ -24,34 +26,28 @@ class LocalClock:
             .zip_with(local, times.to_physical())
             for which in ("earliest", "latest")
         )
-        instants = first.clone()
-        before = first.forward_fill().shift(1)
-        before_is_repeated = (first != second).forward_fill().shift(1, fill_value=True).fill_null(True)
-        rows = (first != second).arg_true()
-        chosen = []
-        for row in rows:  # One hour a year.
-            if not before_is_repeated[row]:
-                self._follow(before[row])
-            key = (keys[row] or "") if keys is not None else ""
-            chosen.append(self._choose(first[row], second[row], times.to_physical()[row] % _HOUR == 0, key))
-        instants.scatter(rows, pl.Series(chosen, dtype=pl.Int64))
-        if (first != second).drop_nulls().tail(1).to_list() == [False]:
-            self._follow(first.drop_nulls()[-1])
-        return instants.cast(times.dtype)
+        readings = pl.DataFrame({"first": first, "second": second, "wall": times.to_physical()})
+        readings = readings.with_columns(key=pl.lit(keys, pl.String).fill_null("")).with_row_index()
+        # Python sees only the repeated hour, and the last record of each stretch outside it.
+        twice = pl.col("first") != pl.col("second")
+        readings = readings.drop_nulls().filter(twice | twice.shift(-1, fill_value=True))
+        instants = [self._choose(*reading) for reading in readings.drop("index").iter_rows()]
+        return first.scatter(readings["index"], pl.Series(instants, dtype=pl.Int64)).cast(times.dtype)
 
-    def _follow(self, instant: int) -> None:
-        self.previous = instant
-        self.on_the_hour.clear()
-
-    def _choose(self, first: int, second: int, on_the_hour: bool, key: str) -> int:
-        """The reading nearer to the record before, which serves oldest-first and newest-first input."""
+    def _choose(self, first: int, second: int, wall: int, key: str) -> int:
+        """The reading nearer to the record before."""
+        if first == second:
+            self.previous, self.newest_first, self.on_the_hour = first, None, {}
+            return first
         previous = first if self.previous is None else self.previous
-        lead = abs(first - previous) - abs(second - previous)
-        instant = second if lead > 0 or (lead == 0 and first < previous < first + _HOUR) else first
-        if on_the_hour:
+        if self.newest_first is None:
+            self.newest_first = previous >= second
+        onward = (second, first) if not self.newest_first else (first, second)
+        instant = min(onward, key=lambda reading: abs(reading - previous))
+        if wall % _HOUR == 0:
             # Hourly data shows no step back, only the same time twice.
             if self.on_the_hour.get(key) == instant == previous:
-                instant = first + second - instant
+                instant = onward[0]
             self.on_the_hour[key] = instant
         self.previous = instant
         return instant

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -31,38 +32,44 @@ Part = tuple[pl.DataFrame, Cursor, float]
 
 
 def follow(path: Path, settings: Settings, cursor: Cursor, like: Table | None) -> Iterator[Part]:
-    rotated = False
+    """Records without end. A frame is empty only when there is nothing left to read for now."""
+    was_rotated = False
     while True:
         with ExitStack() as files:
             live = files.enter_context(_open_when_there(path))
             if decompressed(live) is not live:
                 raise InputError(f"{path} is compressed, so it cannot be followed")
-            reached = None if rotated and cursor.offset else seek(live, cursor)
-            if reached is None:
+            if was_rotated or (reached := seek(live, cursor)) is None:
                 streams, reached = _rotated_since(path, cursor, files)
-                if not streams and not rotated:
+                if not streams and not was_rotated:
                     raise changed(path)
                 if not streams:
-                    log.warning("%s was replaced and its old content is gone; reading the new one", path)
+                    log.warning(
+                        "%s was replaced, and its old content is gone; reading it from the start", path
+                    )
+                like = cursor.table or like
                 for stream in streams:
                     parser = TextParser(str(path), settings, reached, like)
                     while data := stream.read(parser.wanted):
-                        yield parser.feed(data), parser.cursor, 0
-                    yield _unfinished(parser)
+                        yield from _fed(parser, data)
+                    yield from _unfinished(parser)
                     reached, like = Cursor(), parser.cursor.table or like
-                like = cursor.table or like
-                live.seek(0)
             parser = TextParser(str(path), settings, reached, like)
             yield from _tail(path, live, parser)
-            cursor, rotated = parser.cursor, True
-            if parser.pending and not _rotated_since(path, cursor, files)[0]:
-                yield _unfinished(parser)
-                cursor = parser.cursor
+            if parser.pending and not _rotated_since(path, parser.cursor, files)[0]:
+                yield from _unfinished(parser)
+            cursor, was_rotated = parser.cursor, True
+
+
+def _fed(parser: TextParser, data: bytes) -> Iterator[Part]:
+    if len(records := parser.feed(data)):
+        yield records, parser.cursor, 0
 
 
 def _tail(path: Path, file: io.BufferedReader, parser: TextParser) -> Iterator[Part]:
     """Until the file is truncated, or has been read to its end and another has data in its place."""
-    raw, offset = file.raw, parser.cursor.offset
+    raw: Any = file.raw  # A buffer would hide what has changed.
+    offset = parser.cursor.offset
     raw.seek(max(offset - _OVERLAP_BYTES, 0))
     overlap = raw.read(min(offset, _OVERLAP_BYTES))
     while True:
@@ -73,8 +80,10 @@ def _tail(path: Path, file: io.BufferedReader, parser: TextParser) -> Iterator[P
             return
         new, overlap = data[len(overlap) :], data[-_OVERLAP_BYTES:]
         offset += len(new)
-        yield parser.feed(new) if new else pl.DataFrame(), parser.cursor, 0
-        if not new:
+        if new:
+            yield from _fed(parser, new)
+        else:
+            yield pl.DataFrame(), parser.cursor, 0
             time.sleep(POLL_SECONDS)
 
 
@@ -123,16 +132,10 @@ def _pattern(file: Path) -> str:
     return re.sub(r"\d+$|\d{2,}|(?<=\.)\d+", "0", file.name.removesuffix(".gz"))
 
 
-def _unfinished(parser: TextParser) -> Part:
-    """Half a line may hold half a number, so it is not scored."""
-    whole = 1 + max(parser.pending.rfind(b"\n"), parser.pending.rfind(b"\r"))
-    records = (
-        parser.feed(b"", final=True) if (half := parser.pending[whole:].strip()) or whole else pl.DataFrame()
-    )
-    if half and len(records):
-        is_half = pl.col(PLACE) == parser.cursor.line
-        cause = (
-            pl.when(is_half).then(pl.lit("the file was rotated in the middle of this line")).otherwise(CAUSE)
-        )
-        records = records.with_columns(cause.alias(CAUSE))
-    return records, parser.cursor, 0
+def _unfinished(parser: TextParser) -> Iterator[Part]:
+    """What was pending at a rotation. Half a line may hold half a number, so it is not scored."""
+    is_cut = not parser.pending.endswith((b"\n", b"\r"))
+    if len(records := parser.feed(b"", final=True)):
+        half = pl.when(is_cut & (pl.col(PLACE) == parser.cursor.line))
+        cause = half.then(pl.lit("the file was rotated in the middle of this line")).otherwise(CAUSE)
+        yield records.with_columns(cause.alias(CAUSE)), parser.cursor, 0

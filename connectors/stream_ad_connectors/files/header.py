@@ -38,49 +38,61 @@ def find_table(lines: list[str], complete: bool, like: Table | None) -> tuple[Ta
 
     Names are spelled as in `like`, an earlier file's table, and come from it if there is no header.
     """
-    numbers = [n for n, line in enumerate(lines) if line.strip(_SEPARATORS + ' "') and not _is_remark(line)]
-    if not numbers:
+    splits = {mark: _split_lines(lines, mark) for mark in _SEPARATORS}
+    if not all(splits.values()):
         return None
-    splits = {mark: [split_line(lines[n], mark) for n in numbers] for mark in _SEPARATORS}
-    separator = max(splits, key=lambda mark: _support(splits[mark]))
-    if not _support(splits[separator])[0]:
-        separator = next((mark for mark in _SEPARATORS if all(len(row) == 1 for row in splits[mark])), "\t")
-    rows = splits[separator]
+    support = {mark: _support(list(splits[mark].values())) for mark in splits}
+    separator = max(support, key=support.__getitem__)
+    spans, rows = list(splits[separator]), list(splits[separator].values())
     start = _first_data_row(rows)
     if start is None and not complete:
         return None
     if start == 0:
         width = len(rows[0])
         if like and like.least <= width <= len(like.names):
-            return like._replace(separator=separator), numbers[0]
-        return Table(separator, _names(["value"] if width == 1 else [""] * width, None), width), numbers[0]
+            return like._replace(separator=separator), spans[0].start
+        return Table(separator, _names(["value"] if width == 1 else [""] * width, None), width), spans[
+            0
+        ].start
     width = len(rows[start or 0])
 
     def likeness(row: int) -> tuple[int, bool, bool]:
         """Titles, group names and units have fewer different cells than the names do."""
         cells = set(rows[row]) - {""}
-        after_gap = row > 0 and numbers[row] > numbers[row - 1] + 1
+        after_gap = row > 0 and spans[row].start > spans[row - 1].stop
         return min(len(cells), width) + (len(rows[row]) >= width), any(map(is_time_name, cells)), after_gap
 
     header = max(range(start or 1), key=likeness)
     cells = rows[header]
-    cells[0] = cells[0].lstrip("# ") if len(cells[0]) > 1 and cells[0].startswith("# ") else cells[0]
+    cells[0] = cells[0].removeprefix("# ")
     least = max(n for n, cell in enumerate(cells, start=1) if cell or n == 1)
-    return Table(separator, _names(cells, like), least), numbers[header] + 1
+    return Table(separator, _names(cells, like), least), spans[header].stop
 
 
-def _is_remark(line: str) -> bool:
-    return line.startswith(("```", "sep="))
+def _split_lines(lines: list[str], separator: str) -> dict[range, list[str]]:
+    """Each row that says something, under the lines that it spans."""
+    rows, span = {}, range(0)
+    while span.stop < len(lines):
+        reader = csv.reader(lines[span.stop :], delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            next(reader)
+            span = range(span.stop, span.stop + reader.line_num)
+        except csv.Error:
+            span = range(span.stop, span.stop + 1)
+        text = " ".join(lines[span.start : span.stop])
+        if text.strip(_SEPARATORS + ' "') and not text.startswith(("```", "sep=")):
+            rows[span] = split_line(text, separator)
+    return rows
 
 
-def _support(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows split into the usual number of fields, and that number."""
+def _support(rows: list[list[str]]) -> int:
+    """How well the rows agree on a number of fields."""
     width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
     fitting = [row for row in rows if len(row) >= width - 1 and len(row) > 1]
     # Under a single name, 1,5 is one number rather than two.
     if width == 1 or (len(rows[0]) == 1 and all(_DATUM.fullmatch(",".join(row)) for row in rows[1:])):
-        return 0, 0
-    return len(fitting) + sum(len(row) == width for row in fitting), 0
+        return 0
+    return len(fitting) + sum(len(row) == width for row in fitting)
 
 
 def _first_data_row(rows: list[list[str]]) -> int | None:

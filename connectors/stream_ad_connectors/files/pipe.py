@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -42,8 +43,10 @@ def _pump(path: Path, origin: str, reads: Reads) -> None:
     try:
         with reading(origin):
             # Blocking inside `sys.stdin.buffer` would hold a lock that Python needs in order to exit.
-            raw = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer) if origin == "stdin" else io.FileIO(path)
-            stream = decompressed(io.BufferedReader(raw))  # type: ignore[type-var]
+            raw: Any = (
+                getattr(sys.stdin.buffer, "raw", sys.stdin.buffer) if origin == "stdin" else io.FileIO(path)
+            )
+            stream = decompressed(io.BufferedReader(raw))
             while data := stream.read1(_READ_BYTES):
                 reads.put(data)
         reads.put(b"")

@@ -1,10 +1,10 @@
 """The file source. It picks a way to read, and counts records so as to stop and resume between any two."""
 
 import logging
-import time
 from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -20,8 +20,20 @@ from stream_ad_connectors.files.survey import Survey, survey
 
 log = logging.getLogger("stream_ad")
 
-_START = {"rows": 0, "mark": None, "marked": 0}
-"""A position: `rows` records are done, and the reader's own `mark` lies after `marked` of them."""
+
+class Reached(NamedTuple):
+    """A position. A reader resumes only at a mark of its own; the records after that are skipped."""
+
+    rows: int = 0
+    mark: Mark | None = None
+    rows_at_mark: int = 0
+    next_mark: Mark | None = None
+    """In the midst of a chunk: the mark at its end, whose checksum covers the skipped records."""
+
+    def advance(self, rows: int, mark: Mark | None, at_mark: bool) -> "Reached":
+        if _is_sorted(mark):
+            return Reached(rows, mark)
+        return Reached(rows, mark, rows) if at_mark else self._replace(rows=rows, next_mark=mark)
 
 
 def open_source(urls: list[str], settings: Settings) -> "FileSource":
@@ -39,70 +51,69 @@ class FileSource:
         self._survey: Survey | None = None
 
     def read(self, start: Position | None = None, stop: Position | None = None) -> Iterator[Chunk]:
-        start = start or _START
-        if stop and stop["rows"] == start["rows"]:
-            return
-        pacer = Pacer(self.settings, self.settings.speed) if self.settings.speed and not stop else None
-        position, row = start, start["marked"]
-        if "ahead" in start:
-            next(read_files(self.paths, self.settings, start["ahead"]))  # Raises if the input has changed.
-        for chunk in self._chunks(start["mark"], (stop or start)["mark"], fresh=not (stop or start)["rows"]):
-            first, row = max(row, start["rows"]), row + len(chunk.records)
-            if row < start["rows"] and len(chunk.records):
-                continue
-            chunk = chunk._replace(records=chunk.records.tail(max(row - first, 0)))
-            if stop and row >= stop["rows"]:
-                yield chunk._replace(records=chunk.records.head(stop["rows"] - first), position=stop)
-                return
-            if stop and chunk.records.is_empty() and self.settings.follow and not chunk.records.width:
-                break
-            done = 0
-            for due in pacer.due(chunk) if pacer else [len(chunk.records)]:
-                if due > done:
-                    position = _advanced(position, first + due, chunk.position, whole=first + due == row)
-                part = chunk.records[done:due]
-                yield chunk._replace(records=part, position=None if self._is_pipe else position)
-                done = due
-        if row < (stop or start)["rows"]:
-            raise changed(self._name)
+        reached = Reached(**start or {})
+        return self._replay(reached, Reached(**stop)) if stop else self._read_on(reached)
 
-    def _chunks(self, mark: Mark | None, goal: Mark | None, fresh: bool) -> Iterator[Chunk]:
+    def _read_on(self, reached: Reached) -> Iterator[Chunk]:
+        pacer = Pacer(self.settings, self.settings.speed) if self.settings.speed else None
+        for chunk in self._after(reached, reached):
+            first, done, count = reached.rows, 0, len(chunk.records)
+            for due in pacer.due(chunk) if pacer else [count]:
+                if due > done:
+                    reached = reached.advance(first + due, chunk.position, at_mark=due == count)
+                position = None if self._is_pipe else reached._asdict()
+                yield chunk._replace(records=chunk.records[done:due], position=position)
+                done = due
+
+    def _replay(self, reached: Reached, stop: Reached) -> Iterator[Chunk]:
+        chunks = self._after(reached, stop)
+        while reached.rows < stop.rows:
+            chunk = next(chunks, None)
+            if chunk is None or (self.settings.follow and not chunk.records.width):  # Or idle at its end.
+                raise changed(self._name)
+            if reached.rows + len(chunk.records) >= stop.rows:
+                chunk, reached = chunk._replace(records=chunk.records[: stop.rows - reached.rows]), stop
+            elif len(chunk.records):
+                reached = reached.advance(reached.rows + len(chunk.records), chunk.position, at_mark=True)
+            yield chunk._replace(position=reached._asdict())
+
+    def _after(self, start: Reached, goal: Reached) -> Iterator[Chunk]:
+        if start.next_mark:
+            next(read_files(self.paths, self.settings, start.next_mark))  # Raises if the input has changed.
+        unwanted = start.rows - start.rows_at_mark
+        for chunk in self._chunks(start.mark, goal):
+            skipped = min(unwanted, len(chunk.records))
+            unwanted -= skipped
+            yield chunk._replace(records=chunk.records[skipped:])
+
+    def _chunks(self, mark: Mark | None, goal: Reached) -> Iterator[Chunk]:
         """A run keeps the order that it began with, which `goal` shows."""
         if self._is_pipe:
-            yield from self._sampled(read_pipe(self.paths[0], self.settings))
-        elif self.settings.follow or (mark and "sorted" not in mark and not self.settings.speed):
-            yield from self._sampled(read_files(self.paths, self.settings, mark))
-        elif goal and "sorted" in goal:
-            yield from self._sorted(goal)
+            yield from _sampled(read_pipe(self.paths[0], self.settings))
+        elif self.settings.follow:
+            yield from _sampled(read_files(self.paths, self.settings, mark))
+        elif _is_sorted(goal.mark):
+            yield from self._sorted(goal.mark)
+        elif mark and not self.settings.speed:
+            yield from read_files(self.paths, self.settings, mark)
         else:
             found = yield from self._surveyed()
-            if fresh and found.order.back:
+            if found.order.back and not goal.rows:
                 log.info("sorting the input by time, which goes back at %s", found.order.first_step_back)
                 yield from self._sorted(None)
             else:
                 for chunk in read_files(self.paths, self.settings, mark):
                     yield chunk._replace(sample=found.sample)
 
-    def _sampled(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        """Live input cannot be surveyed, so the first records to arrive are the sample."""
-        for chunk in chunks:
-            if chunk.records.width:
-                yield chunk._replace(sample=chunk.records)
-                break
-            yield chunk
-        yield from chunks
-
     def _surveyed(self) -> Generator[Chunk, None, Survey]:
         steps = survey(partial(read_files, self.paths, self.settings), self.settings, self._name)
-        began = time.monotonic()
         while self._survey is None:
             try:
                 next(steps)
             except StopIteration as end:
                 self._survey = end.value
             else:
-                if time.monotonic() > began + 1:
-                    yield Chunk(pl.DataFrame(), None, progress=0)
+                yield Chunk(pl.DataFrame(), None, progress=0)
         return self._survey
 
     def _sorted(self, saved: Mark | None) -> Iterator[Chunk]:
@@ -115,10 +126,14 @@ class FileSource:
             yield Chunk(records, mark, self._name, found.sample, row / found.order.rows)
 
 
-def _advanced(position: Position, rows: int, mark: Mark | None, whole: bool) -> Position:
-    """The position after `rows` records, in a chunk that ends at `mark`."""
-    if mark and "sorted" in mark:
-        return {"rows": rows, "mark": mark, "marked": 0}
-    if whole:
-        return {"rows": rows, "mark": mark, "marked": rows}
-    return position | {"rows": rows, "ahead": mark}
+def _is_sorted(mark: Mark | None) -> bool:
+    return mark is not None and "sorted" in mark
+
+
+def _sampled(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Live input cannot be surveyed, so the first records to arrive are the sample."""
+    for chunk in chunks:
+        yield chunk._replace(sample=chunk.records) if len(chunk.records) else chunk
+        if len(chunk.records):
+            break
+    yield from chunks

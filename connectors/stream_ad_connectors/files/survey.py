@@ -1,13 +1,15 @@
 """A look through whole files before scoring: what their fields hold, and whether they are in time order."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import polars as pl
 
-from stream_ad.connector import METADATA, PLACE, RAW, Chunk
+from stream_ad.connector import PLACE, RAW, Chunk
 from stream_ad.decoding import Choice, Decoder, choose, limits
+from stream_ad.decoding.choice import FEWEST_VALUES
 from stream_ad.errors import InputError
 from stream_ad.settings import Settings
 
@@ -94,7 +96,7 @@ class _Sample:
     def __init__(self) -> None:
         self.frame = pl.DataFrame()
         self._spread, self._firsts = pl.DataFrame(), pl.DataFrame()
-        self._filled = set(METADATA)
+        self._counts: Counter[str] = Counter()
         self._rows, self._stride = 0, 1
 
     def add(self, records: pl.DataFrame) -> None:
@@ -105,9 +107,11 @@ class _Sample:
             self._spread, self._stride = self._spread.gather_every(2), 2 * self._stride
         self._spread = _stacked(self._spread, records.gather_every(self._stride, -self._rows % self._stride))
         self._rows += len(records)
-        new = [column for column in records if column.name not in self._filled and column.count()]
-        self._filled.update(column.name for column in new)
-        rows = {row for column in new for row in column.is_not_null().arg_true().head(10)}
+        rows: set[int] = set()
+        for column in records:
+            if self._counts[column.name] < FEWEST_VALUES and column.count():
+                self._counts[column.name] += column.count()
+                rows.update(column.is_not_null().arg_true().head(FEWEST_VALUES))
         self._firsts = _stacked(self._firsts, records[sorted(rows)[:_SAMPLE_ROWS]])
         self.frame = _stacked(self._spread, records.tail(1), self._firsts)
 

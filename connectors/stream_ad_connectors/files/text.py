@@ -37,7 +37,7 @@ class Cursor(NamedTuple):
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Cursor":
-        return cls(**saved | {"table": saved["table"] and Table(**saved["table"])})
+        return cls(saved["offset"], saved["crc"], saved["line"], saved["table"] and Table(**saved["table"]))
 
 
 def seek(stream: IO[bytes], cursor: Cursor) -> Cursor | None:
@@ -94,12 +94,12 @@ class TextParser:
         if not lines.strip():
             return False
         format = self.settings.format or named_format(Path(self.origin))
+        if re.match(r"\s*(\[\s*({|$)|{\s*\n)", lines):
+            raise InputError(
+                f"{self.origin} is one JSON document rather than one record a line: "
+                "convert it, as with `jq -c '.[]'`"
+            )
         if format == "jsonl" or (not self.settings.format and re.search(r'(\A\s*|^){\s*["}]', lines, re.M)):
-            if re.match(r"\s*(\[\s*({|$)|{\s*\n)", lines):
-                raise InputError(
-                    f"{self.origin} is one JSON document rather than one record a line: "
-                    "convert it, as with `jq -c '.[]'`"
-                )
             return True
         complete = final or len(head) == HEAD_LINES
         found = find_table(re.split(r"\r\n?|\n", lines), complete, self.like)

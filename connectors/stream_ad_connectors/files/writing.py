@@ -10,7 +10,8 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,18 +34,26 @@ class _GrowingFile:
         self._file: IO[bytes] | None = None
         self._synced = False
 
-    def _open(self, resume: bool) -> IO[bytes]:
-        if resume and not self._growing.exists():
-            raise self._lost()
-        return self._growing.open("r+b" if resume else "w+b")
+    def _open(self, resume: bool, find_end: Callable[[IO[bytes]], bool]) -> None:
+        """`find_end` reads up to what was committed, and says whether it was all there."""
+        with writing(self.path), ExitStack() as undo:
+            if resume and not self._growing.exists():
+                undo.callback(self._growing.unlink, missing_ok=True)
+                with suppress(
+                    FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error, pl.exceptions.PolarsError
+                ):
+                    _replace(self._growing, self._unpack)
+                if not self._growing.exists():
+                    raise self._lost()
+            file = undo.enter_context(self._growing.open("r+b" if resume else "w+b"))
+            if resume and not find_end(file):
+                raise self._lost()
+            file.truncate()
+            self._file = file
+            undo.pop_all()
 
-    def _keep(self, file: IO[bytes], sound: bool) -> None:
-        """Go on from where `file` stands, if what lies before that is what was committed."""
-        if not sound:
-            file.close()
-            raise self._lost()
-        file.truncate()
-        self._file = file
+    def _unpack(self, file: IO[bytes]) -> None:
+        raise FileNotFoundError
 
     def _append(self, data: bytes) -> None:
         assert self._file
@@ -83,10 +92,9 @@ class TextSink(_GrowingFile):
         self.format = format
 
     def open(self, position: Position | None = None) -> None:
-        self._crc, self._length = (position["crc"], position["length"]) if position else (0, 0)
-        with writing(self.path):
-            file = self._open(resume=self._length > 0)
-            self._keep(file, checksum(file, self._length) == (self._crc, self._length))
+        self._crc: int = position["crc"] if position else 0
+        self._length: int = position["length"] if position else 0
+        self._open(self._length > 0, lambda file: checksum(file, self._length) == (self._crc, self._length))
 
     def write(self, records: pl.DataFrame) -> None:
         data = encode(records, self.format, header=not self._length)
@@ -103,14 +111,9 @@ class GzipSink(TextSink):
         super().__init__(path, format)
         self._growing = _partial(path)
 
-    def _open(self, resume: bool) -> IO[bytes]:
-        if resume and not self._growing.exists():
-            with (
-                suppress(FileNotFoundError, gzip.BadGzipFile, EOFError, zlib.error),
-                gzip.open(self.path) as text,
-            ):
-                _replace(self._growing, lambda file: shutil.copyfileobj(text, file))
-        return super()._open(resume)
+    def _unpack(self, file: IO[bytes]) -> None:
+        with gzip.open(self.path) as text:
+            shutil.copyfileobj(text, file)
 
     def _finish(self) -> None:
         def compress(file: IO[bytes]) -> None:
@@ -134,16 +137,7 @@ class ParquetSink(_GrowingFile):
     def open(self, position: Position | None = None) -> None:
         self._rows = position["rows"] if position else 0
         self._announced = bool(position and position["announced"])
-        with writing(self.path):
-            if self._announced and not self._growing.exists():
-                with suppress(FileNotFoundError, pl.exceptions.PolarsError):
-                    _replace(self._growing, self._unpack)
-            file, rows = self._open(resume=self._announced), 0
-            for frame in _frames(file) if self._announced else ():
-                rows += len(frame)
-                if rows >= self._rows:
-                    break
-            self._keep(file, rows == self._rows)
+        self._open(self._announced, lambda file: self._rows in accumulate(map(len, _frames(file))))
 
     def write(self, records: pl.DataFrame) -> None:
         if len(records) or not self._announced:
