@@ -9,12 +9,14 @@ import numpy as np
 
 from stream_ad.alerts import watch
 from stream_ad.alerts.budget import Budget
+from stream_ad.alerts.field import FIELD, SIGNALS
 from stream_ad.alerts.records import RECORD, UNFINISHED
+from stream_ad.alerts.tail import TAIL
 from stream_ad.detectors.protocol import Scored
 from stream_ad.errors import SettingsError
 from stream_ad.state import Layout, State
 
-DEFAULT_BUDGET = "1/5000"
+DEFAULT_BUDGET = "1/1000"
 
 _SIGNS = {"both": 0.0, "up": 1.0, "down": -1.0}
 _NO_TIMES = np.empty(0, np.int64)
@@ -46,12 +48,21 @@ class Alerter:
         changes = self.min_change, self.min_relative_change
         return np.array([(*Budget.parse(self.budget), _SIGNS[self.direction], *changes)], watch.POLICY)
 
+    def check_times(self, timed: bool) -> None:
+        """Refuse a budget per time for events that have none."""
+        if self.needs_time and not timed:
+            raise SettingsError(
+                f"budget {self.budget} needs event times: or give one per events, like 1/10000"
+            )
+
     def layout(self, width: int) -> Layout:
         """The state of one series of `width` fields."""
         return {
             "alerts.series": watch.SERIES,
             "alerts.incident": RECORD,
-            "alerts.fields": np.dtype((watch.FIELD, (width,))),
+            "alerts.score_tails": np.dtype((TAIL, (2,))),
+            "alerts.fields": np.dtype((FIELD, (width,))),
+            "alerts.field_tails": np.dtype((TAIL, (width, SIGNALS, 2))),
         }
 
     def advance(
@@ -68,23 +79,19 @@ class Alerter:
         `runs` and `values` are what the detector was given, and `times` is in nanoseconds.
         Threads may call this at once, each with slots of its own.
         """
-        if times is None and self.needs_time:
-            raise SettingsError(
-                f"budget {self.budget!r} needs event times: give one per events, like 1/10000"
-            )
+        self.check_times(times is not None)
         records = np.empty(len(values), RECORD)
         count = watch.advance(
             self._policy,
             state["alerts.series"],
             state["alerts.incident"],
+            state["alerts.score_tails"],
             state["alerts.fields"],
+            state["alerts.field_tails"],
             _read_only(runs),
             _read_only(values),
             _read_only(_NO_TIMES if times is None else times),
-            scored.score,
-            scored.status,
-            scored.expected,
-            scored.blame,
+            scored,
             alarm,
             records,
         )

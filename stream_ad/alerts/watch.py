@@ -1,69 +1,207 @@
-"""Follow each series event by event, and open and close its incidents."""
+"""Follow each series event by event, and open and close its incidents.
+
+An event is flagged when any signal is over its bar. Flagged events close together make an episode,
+and an episode becomes an incident with its first event that the user's restrictions let through.
+"""
+
+import math
 
 import numpy as np
 
-from stream_ad.alerts.records import CLOSED, OPEN, SPIKE
-from stream_ad.detectors.protocol import OK
+from stream_ad.alerts import explain
+from stream_ad.alerts.field import (
+    HIGH,
+    LARGEST,
+    LOW,
+    SIGNALS,
+    VALUE,
+    follow,
+    learn_usual,
+    observe,
+    set_limits,
+)
+from stream_ad.alerts.records import CLOSED, OPEN
+from stream_ad.alerts.tail import BLOCK, end_block, exceeds
+from stream_ad.detectors.protocol import MISSING, OK, Scored
 from stream_ad.kernels.jit import kernel
 
+CALM = 48
+"""Unflagged events that end an episode."""
+SHARES = 5.0
+"""How much rarer than the budget each tail's bar is. The tails share it, but mostly rise together."""
+MEMORY_BUDGETS, LEAST_MEMORY = 5.0, 1000.0
+"""Peaks are kept for this many of the budget's distances, and at least this many events."""
+FREE_DEBT, DEBT_COST, MOST_DEBT = 2.0, 0.5, 60.0
+"""Each incident beyond the budget and a few more raises the bars, by this log of rarity."""
+
 POLICY = np.dtype(
-    [("distance", float), ("timed", bool), ("sign", float), ("min_change", float), ("min_relative", float)],
+    [
+        ("distance", np.float64),
+        ("timed", np.bool_),
+        ("sign", np.float64),
+        ("min_change", np.float64),
+        ("min_relative_change", np.float64),
+    ],
     align=True,
 )
 SERIES = np.dtype(
-    [("events", int), ("seen", int), ("calm", int), ("mean", float), ("spread", float), ("open", bool)],
+    [
+        ("events", np.int64),
+        ("seen", np.int64),  # events that were not missing
+        ("now", np.int64),
+        ("allowance", np.float64),  # false incidents per event
+        ("debt", np.float64),  # incidents that the allowance has not yet paid for
+        ("until_calm", np.int64),  # events, while an episode lasts
+        ("open", np.bool_),
+    ],
     align=True,
 )
-FIELD = np.dtype([("error", float)])
 
 
 @kernel
 def advance(
-    policy,
-    all_series,
-    incidents,
-    all_fields,
-    runs,
-    values,
-    times,
-    score,
-    status,
-    expected,
-    blame,
-    alarm,
-    records,
-):  # type: ignore[no-untyped-def]
-    count = 0
+    policies: np.ndarray,
+    all_series: np.ndarray,
+    incidents: np.ndarray,
+    score_tails: np.ndarray,
+    all_fields: np.ndarray,
+    field_tails: np.ndarray,
+    runs: np.ndarray,
+    values: np.ndarray,
+    times: np.ndarray,
+    scored: Scored,
+    alarm: np.ndarray,
+    records: np.ndarray,
+) -> int:
+    """See `Alerter.advance`. Returns the number of records."""
+    policy, count = policies[0], 0
     for run in range(len(runs)):
         slot = runs[run, 0]
-        series, incident = all_series[slot], incidents[slot]
+        series, incident, fields, tails = (
+            all_series[slot],
+            incidents[slot],
+            all_fields[slot],
+            field_tails[slot],
+        )
+        sides = score_tails[slot]
         for row in range(runs[run, 1], runs[run, 2]):
-            now = times[row] if len(times) else series.events
-            series.events += 1
-            alarm[row] = 0
-            if status[row] != OK:
-                continue
-            series.seen += 1
-            excess = score[row] - series.mean
-            flagged = series.seen > 100 and excess > 7 * series.spread
-            if not flagged:
-                series.mean += excess / min(series.seen, 1000)
-                series.spread += (abs(excess) - series.spread) / min(series.seen, 1000)
-            series.calm = 0 if flagged else series.calm + 1
-            if flagged:
-                incident.end = now
-            if flagged and not series.open:
-                alarm[row] = 1
-                incident.phase, incident.kind, incident.event = OPEN, SPIKE, series.events
-                incident.opened = incident.start = incident.peak = now
-                incident.score, incident.blamed = score[row], 1
-                incident.value = values[row, 0] if np.isfinite(values[row, 0]) else 0.0
-            elif series.open and series.calm > 50:
-                incident.phase = CLOSED
-            else:
-                continue
-            series.open = flagged
-            incident.row, incident.slot = row, slot
-            records[count] = incident
-            count += 1
+            _tick(policy, series, times[row] if len(times) else series.events)
+            was_open = series.open
+            if scored.status[row] != MISSING:
+                flagged = _observe(series, sides, fields, tails, values, scored, row)
+                if flagged:
+                    _extend_episode(policy, series, incident, sides, fields, tails, scored, row)
+                else:
+                    _calm_down(series, fields)
+                series.seen += 1
+                if series.seen % BLOCK == 0:
+                    _refit(series, sides, fields, tails)
+            alarm[row] = series.open and not was_open
+            if series.open != was_open:
+                incident.row, incident.slot, incident.phase = row, slot, OPEN if series.open else CLOSED
+                records[count] = incident
+                count += 1
     return count
+
+
+@kernel
+def _tick(policy: np.record, series: np.record, now: int) -> None:
+    """Earn the event's share of the budget. A clock that leaps earns one incident, however far it goes."""
+    lapse = max(float(now) - float(series.now), 0.0) if policy.timed else 1.0
+    earned = min(lapse / policy.distance, 1.0)
+    if series.events:
+        span = min(float(series.events), LEAST_MEMORY)
+        series.allowance = follow(series.allowance, earned, span)
+        series.debt = max(series.debt - earned, 0.0)
+    series.events, series.now = series.events + 1, now
+
+
+@kernel
+def _observe(
+    series: np.record,
+    sides: np.ndarray,
+    fields: np.ndarray,
+    tails: np.ndarray,
+    values: np.ndarray,
+    scored: Scored,
+    row: int,
+) -> bool:
+    """Whether the event is flagged. While the detector warms up, the fields' signals only learn."""
+    flagged, ready = False, scored.status[row] == OK
+    if ready:
+        score = min(max(scored.score[row], -LARGEST), LARGEST)
+        flagged = exceeds(sides[HIGH], score, series.now)
+        exceeds(sides[LOW], -score, series.now)
+    for j in range(len(fields)):
+        field = fields[j]
+        field.raised, field.present = 0, math.isfinite(values[row, j])
+        if field.present:
+            observe(field, tails[j], values[row, j], scored.expected[row, j], series.now)
+            flagged |= field.raised != 0
+    return flagged and ready
+
+
+@kernel
+def _extend_episode(
+    policy: np.record,
+    series: np.record,
+    incident: np.record,
+    sides: np.ndarray,
+    fields: np.ndarray,
+    tails: np.ndarray,
+    scored: Scored,
+    row: int,
+) -> None:
+    restricted = policy.sign != 0 or policy.min_change > 0 or policy.min_relative_change > 0
+    allowed, start = not restricted, sides[HIGH].since if scored.score[row] > sides[HIGH].bar else -(2**63)
+    for j in range(len(fields)):
+        field = fields[j]
+        if not series.until_calm:
+            explain.begin_episode(field)
+        if field.present:
+            if restricted and not series.open and _passes(policy, field):
+                explain.begin_episode(field)  # What the restrictions held back is no part of the incident.
+                allowed = True
+            explain.accuse(field, np.float64(scored.blame[row, j]))
+            start = max(start, field.since) if field.raised else start
+    series.until_calm = CALM
+    opens = allowed and not series.open
+    if opens:
+        series.open, series.debt = True, min(series.debt + 1, MOST_DEBT)
+        incident.opened, incident.event, incident.score = series.now, series.events, scored.score[row]
+        # A signal that stayed high since the last incident does not date this one.
+        incident.start = start if incident.end < start <= series.now else series.now
+    if series.open:
+        incident.end, incident.score = series.now, max(incident.score, scored.score[row])
+        explain.update(incident, fields, tails, series.now, opens)
+
+
+@kernel
+def _passes(policy: np.record, field: np.record) -> bool:
+    change = field.value - field.expected
+    least = max(policy.min_change, policy.min_relative_change * abs(field.expected))
+    return explain.stands_out(field) and change * policy.sign >= 0 and abs(change) >= least
+
+
+@kernel
+def _calm_down(series: np.record, fields: np.ndarray) -> None:
+    series.until_calm = max(series.until_calm - 1, 0)
+    if not series.until_calm:
+        series.open = False
+        for field in fields:
+            if field.present:
+                learn_usual(field)
+
+
+@kernel
+def _refit(series: np.record, sides: np.ndarray, fields: np.ndarray, tails: np.ndarray) -> None:
+    distance = 1 / max(series.allowance, 1e-15)
+    memory = max(MEMORY_BUDGETS * distance, LEAST_MEMORY)
+    rarity = SHARES * distance * math.exp(DEBT_COST * max(series.debt - FREE_DEBT, 0.0))
+    end_block(sides, memory, rarity, abs(sides[HIGH].base))
+    for j in range(len(fields)):
+        if tails[j, VALUE, HIGH].filling:
+            size = abs(tails[j, VALUE, HIGH].base)
+            for signal in range(SIGNALS):
+                end_block(tails[j, signal], memory, rarity * len(fields), size)
+            set_limits(fields[j], tails[j, VALUE])

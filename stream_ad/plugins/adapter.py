@@ -11,7 +11,6 @@ from stream_ad.detectors.protocol import MISSING, OK, WARMING, Scored
 from stream_ad.errors import SettingsError
 from stream_ad.state import Layout, State
 
-
 MAX_EVIDENCE = 1e4  # the limit that `Scored.evidence` states
 
 

@@ -1,0 +1,111 @@
+"""How high a signal gets by chance, learned from the highest of its recent peaks.
+
+A peak is the maximum of a block of events, so a burst counts once. The peaks' excess over the lowest
+one kept is taken to be exponential, which puts a bar at any rarity, however few events have been seen.
+"""
+
+import math
+
+import numpy as np
+
+from stream_ad.kernels.jit import kernel
+
+BLOCK = 16
+PEAKS = 16
+"""Few enough that all lie in the tail, and enough to measure its slope to within a quarter."""
+WARM_BLOCKS = 6
+"""The fewest peaks to put a bar on."""
+LASTING_BLOCKS = 6
+"""A signal that is over its bar for longer than this has changed for good, and is learned again."""
+GREATEST_LEAP = 3.0
+"""A peak counts as at most this many times as far out as the next, so an absurd one blinds nothing."""
+LEAST_SLOPE = 0.05
+"""As a share of the usual swing. A signal that repeats exactly must still pass its peaks by a margin."""
+ROUNDING = 1e-13
+"""Differences below this share of a signal's size are rounding errors."""
+
+TAIL = np.dtype(
+    [
+        ("base", np.float64),  # where the tail begins
+        ("bar", np.float64),
+        ("peak", np.float64),  # of the current block
+        ("since", np.int64),  # the moment when the signal last rose above the base
+        ("blocks", np.int64),
+        ("kept", np.int32),
+        ("streak", np.int32),  # blocks in a row that went over the bar
+        ("ready", np.bool_),
+        ("filling", np.bool_),
+        ("risen", np.bool_),
+        ("peaks", np.float64, PEAKS + 1),  # highest first
+        ("births", np.int64, PEAKS + 1),
+    ],
+    align=True,
+)
+
+
+@kernel
+def exceeds(tail: np.record, signal: float, now: int) -> bool:
+    """Note the signal, and tell whether it is over the bar."""
+    tail.peak = max(tail.peak, signal) if tail.filling else signal
+    tail.since = tail.since if tail.risen else now
+    tail.filling, tail.risen = True, signal > tail.base
+    return tail.ready and signal > tail.bar
+
+
+@kernel
+def end_block(sides: np.ndarray, memory: float, rarity: float, size: float) -> None:
+    """Refit a signal's two tails, so that each is passed about once in `rarity` events.
+
+    Peaks are forgotten after `memory` events, and `size` is that of the numbers behind the signal.
+    """
+    if not sides[0].filling:
+        return
+    for tail in sides:
+        _learn_peak(tail, memory / BLOCK)
+        tail.base = tail.peaks[_in_tail(tail)]
+    swing = max(sides[0].base + sides[1].base, 0.0) / 2
+    for tail in sides:
+        tail.ready = tail.blocks >= WARM_BLOCKS
+        if tail.ready:
+            events_per_peak = min(tail.blocks * BLOCK, memory) / _in_tail(tail)
+            slope = _mean_excess(tail, swing) + LEAST_SLOPE * swing
+            tail.bar = tail.base + slope * max(math.log(rarity / events_per_peak), 0.0) + ROUNDING * size
+
+
+@kernel
+def _learn_peak(tail: np.record, lifetime: float) -> None:
+    tail.blocks += 1
+    tail.filling = False
+    tail.streak = tail.streak + 1 if tail.ready and tail.peak > tail.bar else 0
+    if 1 < tail.streak <= LASTING_BLOCKS:
+        return
+    peaks, births, kept = tail.peaks, tail.births, 0
+    for i in range(tail.kept):
+        peaks[kept], births[kept] = peaks[i], births[i]
+        kept += tail.blocks - births[i] < lifetime
+    tail.kept = min(kept + 1, PEAKS + 1)
+    if kept <= PEAKS or tail.peak >= peaks[PEAKS]:
+        place = tail.kept - 1
+        while place > 0 and peaks[place - 1] <= tail.peak:
+            peaks[place], births[place] = peaks[place - 1], births[place - 1]
+            place -= 1
+        peaks[place], births[place] = tail.peak, tail.blocks
+
+
+@kernel
+def _in_tail(tail: np.record) -> int:
+    """How many peaks lie above the base. The lowest quarter of a young signal's are not its tail."""
+    return min(tail.kept - 1, tail.blocks * 3 // 4)
+
+
+@kernel
+def _mean_excess(tail: np.record, swing: float) -> float:
+    count, total, below = _in_tail(tail), 0.0, 0.0
+    for i in range(count - 1, -1, -1):
+        excess = tail.peaks[i] - tail.base
+        # In a constant signal, the first departure gives no scale: it takes two.
+        if below + swing > 0 or i == 0:
+            excess = min(excess, GREATEST_LEAP * (below + swing) - swing)
+        total += excess
+        below = excess
+    return total / count
