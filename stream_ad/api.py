@@ -64,7 +64,7 @@ def score(frame: Any, **settings: Any) -> Result:
     source = MemorySource(_from_pandas(frame) if is_pandas else frame.lazy().collect())
     zone = _put_in_time_order(source, Settings(**settings))
     sinks = {setting: MemorySink() for setting in STREAMS.values()}
-    summary = run(source, **settings, **sinks)
+    summary = run(source, **settings | sinks)
     if summary.rejected:
         log.warning("%s left out: see the result's dead_letters", count(summary.rejected, "bad row"))
     times = pl.col(pl.Datetime).dt.convert_time_zone(zone) if zone else pl.col(pl.Datetime)

@@ -48,7 +48,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
 
 def _option(name: str, field: Any, heading: str | None) -> inspect.Parameter:
     kind = bool if field.annotation is bool else list[str] if name in _REPEATABLE else str
-    text = field.description + (f" Default: {field.default}." if field.default else "")
-    option = typer.Option(flag(name), metavar=field.title or None, help=text, rich_help_panel=heading)
+    text = field.description.replace("`", "") + (f" Default: {field.default}." if field.default else "")
+    option = typer.Option(flag(name), metavar=field.title or " ", help=text, rich_help_panel=heading)
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -51,7 +51,7 @@ def refuse_overwriting(inputs: Iterable[str | os.PathLike[str]], outputs: Mappin
 
 
 def _factory(group: str, url: str) -> Callable[..., Any]:
-    """The file connector also takes every scheme that no other claims, and tries it with fsspec."""
+    """The file connector also answers for every scheme that no other claims."""
     installed = entry_points(group=group)
     return installed[scheme(url) if scheme(url) in installed.names else "file"].load()
 

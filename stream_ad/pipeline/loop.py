@@ -60,7 +60,7 @@ class Loop:
             if time.monotonic() >= due:
                 self._commit(snapshot=self._partition.snapshot_due)
                 due = time.monotonic() + interval
-        self._partition.require_fields()
+        self._partition.require_events()
         return True
 
     def _commit(self, snapshot: bool) -> None:

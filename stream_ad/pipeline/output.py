@@ -13,7 +13,7 @@ STREAMS = {"scores": "to", "incidents": "incidents", "rejects": "dead_letters"}
 class Output(NamedTuple):
     partition: str
     scores: pl.DataFrame
-    """Like `incidents`, it has no columns until the input has shown its fields."""
+    """Like `incidents`, it has no columns until the first sound event."""
     incidents: pl.DataFrame
     rejects: pl.DataFrame
     counters: Counters | None = None

@@ -13,7 +13,7 @@ from stream_ad.alerts import Alerter
 from stream_ad.connector import REJECTS, Chunk
 from stream_ad.decoding import Decoder
 from stream_ad.detectors.protocol import Scorer
-from stream_ad.errors import SettingsError
+from stream_ad.errors import InputError, SettingsError
 from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark
 from stream_ad.pipeline.cold import ColdKeys
 from stream_ad.pipeline.folder import Folder
@@ -56,10 +56,11 @@ class Partition:
         self._snapshots = self.folder and Checkpoints(self.folder, "snapshot")
         self._cold = ColdKeys(self.folder)
         self._decoder = Decoder(settings)
-        self._engine: engine.Engine | None = None  # Built once the input has shown its fields.
+        self._engine: engine.Engine | None = None  # Built at the first sound event.
         self._fields: engine.Fields | None = None
         self._saved_at: float | None = None
         self._saved_events = 0
+        self._last_fault = ""
 
     def restore(self, committed: int) -> Mark | None:
         """Load the newest sound snapshot at or before that offset, if there is one, and give its mark."""
@@ -78,15 +79,21 @@ class Partition:
 
     def process(self, chunk: Chunk) -> Output:
         events, rejects = self._decoder.decode(chunk)
-        if events is None:
+        if rejects.height:
+            self._last_fault = ": the last, {origin}:{place}, because {cause}".format(
+                **rejects.row(-1, named=True)
+            )
+        if events is None or not (self._engine or events.height):
             scores, incidents = pl.DataFrame(), pl.DataFrame()
         else:
             scores, incidents = (self._engine or self._start(events.schema)).process(events)
         return self._output(scores, incidents, rejects)._replace(progress=chunk.progress)
 
-    def require_fields(self) -> None:
+    def require_events(self) -> None:
         """At the end of the input, raise if nothing in it could be scored."""
         self._decoder.finish()
+        if self._engine is None:
+            raise InputError(f"no record could be scored{self._last_fault}")
 
     def finish(self) -> Iterator[Output]:
         """What was held back for events that will now never come. The partition is spent afterwards."""
