@@ -11,14 +11,13 @@ import numpy as np
 
 from stream_ad.kernels.fft import correlate, fill_twiddles, transform
 from stream_ad.kernels.jit import allocating_kernel, kernel, vector_kernel
-from stream_ad.kernels.lanes import LANES, load, repeat, store, where_greater
+from stream_ad.kernels.lanes import CACHE_LINE, LANES, load, repeat, store, where_greater
 
 # Power iteration starts close to its answer, so it runs out of steps only where no shape dominates.
 _POWER_STEPS = 16
 _SETTLED_CORRELATION = 1 - 1e-5
 # Lets a flat centroid, with which nothing correlates, take the shape of its members.
 _LEAST_PULL = 1e-3
-_CACHE_LINE = 64
 
 
 @vector_kernel
@@ -82,7 +81,7 @@ def nearest_shapes(
         size *= 2
     rows = 2 * size
     memory = np.empty((3 * rows + 5) * LANES + size, np.float32)
-    skip = (-np.int64(memory.ctypes.data) % _CACHE_LINE) // memory.itemsize
+    skip = (-np.int64(memory.ctypes.data) % CACHE_LINE) // memory.itemsize
     end = skip + (3 * rows + 4) * LANES
     tiles, twiddles = memory[skip:end].reshape(3 * rows + 4, LANES), memory[end : end + size]
     shapes, spectra = tiles[:rows], tiles[rows : 2 * rows]

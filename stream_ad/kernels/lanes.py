@@ -11,7 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16  # One cache line, and the widest register in common use.
+LANES = 16  # the widest register in common use
+CACHE_LINE = 64  # in bytes; a vector that straddles two costs two accesses
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 

@@ -1,0 +1,56 @@
+"""A space, learned without labels, in which one bandwidth suits every direction."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.covariance import oas
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from stream_ad.batch.kcm import KCM
+from stream_ad.batch.smoother import LARGEST, Smoother
+
+_KNEE = 4.0  # in mean absolute deviations, so about 3 sigma: a Gaussian feature is hardly bent
+_WHITENING = 0.25  # half way: full whitening drowns the main directions in the noise of the minor ones
+_PILOT_PROBES = 500  # the pilot's bandwidth need only be rough
+
+
+class LocalMetric(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Compresses heavy tails, standardises, and stretches the directions in which neighbours agree.
+
+    A few huge values would otherwise set a feature's scale and hide all that happens in its bulk. The
+    stretch half whitens KCM's own leave-one-out residuals. Unlike whitening the rows, it keeps clusters apart.
+    """
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2).clip(-LARGEST, LARGEST)
+        self.centre_ = np.median(rows, axis=0)
+        self.knee_ = _KNEE * _or_one(np.abs(rows - self.centre_).mean(axis=0))
+        bent = self._bend(rows)
+        # A constant feature has no scale of its own, and keeps the user's.
+        scale = np.where(bent.any(axis=0), bent.std(axis=0), 1 / _KNEE)
+        standard = bent / scale
+
+        pilot = KCM(max_probes=_PILOT_PROBES, assume_scaled=True, random_state=0).fit(standard)
+        residuals = Smoother(pilot.reference_).residuals(pilot.reference_, pilot.bandwidth_, leave_out=True)
+        variances, axes = np.linalg.eigh(oas(residuals)[0])
+        variances = variances / variances[-1] if variances[-1] > 0 else np.ones_like(variances)
+        stretch = axes * variances.clip(np.finfo(float).eps) ** -_WHITENING @ axes.T
+        self.matrix_ = stretch / scale[:, None] / _or_one(np.sqrt((standard @ stretch).var(axis=0).mean()))
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return self._bend(validate_data(self, X, dtype=np.float64, reset=False)) @ self.matrix_
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return self.centre_ + self.knee_ * np.sinh(np.linalg.solve(self.matrix_.T, np.asarray(X).T).T)
+
+    def _bend(self, rows: np.ndarray) -> np.ndarray:
+        return np.arcsinh((rows.clip(-LARGEST, LARGEST) - self.centre_) / self.knee_)
+
+
+def _or_one(scale: np.ndarray) -> np.ndarray:
+    return np.where(scale > 1 / LARGEST, scale, 1.0)
