@@ -89,7 +89,9 @@ class KAR(KCM):
         residuals = self._smoother.residuals(rows, self.bandwidth_)
         with network.seeded(int(self._generator().integers(1 << 62))):
             learner = network.default(rows.shape[1]) if self.network is None else copy.deepcopy(self.network)
-            run_epoch = network.trainer(learner, rows, residuals, self.rho, self.batch_size, self.learning_rate)
+            run_epoch = network.trainer(
+                learner, rows, residuals, self.rho, self.batch_size, self.learning_rate
+            )
             for _ in range(self.epochs if self.rho else 0):
                 run_epoch()
                 if on_epoch:

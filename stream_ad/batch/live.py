@@ -37,7 +37,9 @@ class Frozen(AnomalyDetector):
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """How strange `x` is: higher is stranger."""
         if x and x.keys().isdisjoint(self.fields):
-            raise InputError(f"the event has none of the fields {self.fields}: name them in to_stream(fields)")
+            raise InputError(
+                f"the event has none of the fields {self.fields}: name them in to_stream(fields)"
+            )
         return float(self.update_many([[x.get(name) for name in self.fields]])[0])  # type: ignore[list-item]
 
     def update_many(self, values: ArrayLike) -> np.ndarray:

@@ -13,6 +13,7 @@ from stream_ad.batch.smoother import LARGEST, Smoother
 
 _KNEE = 4.0  # in mean absolute deviations, so about 3 sigma: a Gaussian feature is hardly bent
 _WHITENING = 0.25  # half way: full whitening drowns the main directions in the noise of the minor ones
+_TAIL, _ABSURD = 0.99, 10  # real tails seldom reach ten times their 99th percentile
 _PILOT_PROBES = 500  # the pilot's bandwidth need only be rough
 
 
@@ -26,8 +27,10 @@ class LocalMetric(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2).clip(-LARGEST, LARGEST)
         self.centre_ = np.median(rows, axis=0)
-        self.knee_ = _KNEE * _or_one(np.abs(rows - self.centre_).mean(axis=0))
-        bent = self._bend(rows)
+        reach = np.apply_along_axis(_reach, 0, np.abs(rows - self.centre_))
+        deviations = (rows - self.centre_).clip(-reach, reach)
+        self.knee_ = _KNEE * _or_one(np.abs(deviations).mean(axis=0))
+        bent = np.arcsinh(deviations / self.knee_)
         # A constant feature has no scale of its own, and keeps the user's.
         scale = np.where(bent.any(axis=0), bent.std(axis=0), 1 / _KNEE)
         standard = bent / scale
@@ -42,14 +45,18 @@ class LocalMetric(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return self._bend(validate_data(self, X, dtype=np.float64, reset=False)) @ self.matrix_
+        rows = validate_data(self, X, dtype=np.float64, reset=False).clip(-LARGEST, LARGEST)
+        return np.arcsinh((rows - self.centre_) / self.knee_) @ self.matrix_
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return self.centre_ + self.knee_ * np.sinh(np.linalg.solve(self.matrix_.T, np.asarray(X).T).T)
 
-    def _bend(self, rows: np.ndarray) -> np.ndarray:
-        return np.arcsinh((rows.clip(-LARGEST, LARGEST) - self.centre_) / self.knee_)
+
+def _reach(deviations: np.ndarray) -> float:
+    """The largest deviation that may count in a scale: a stray absurd value must not blind its feature."""
+    moved = deviations[deviations > 0]
+    return _ABSURD * float(np.quantile(moved, _TAIL, method="lower")) if moved.size else 0.0
 
 
 def _or_one(scale: np.ndarray) -> np.ndarray:
