@@ -7,10 +7,12 @@ from stream_ad.errors import SettingsError
 
 _NUMBER = r"\d+(?:\.\d+)?(?:e\d+)?"
 _FORM = re.compile(rf"({_NUMBER})\s*(?:/|per|in)\s*({_NUMBER})?\s*([a-z]*)")
+_THOUSANDS = re.compile(r"(?<=\d)[,_](?=\d{3}(?!\d))")
 _SECONDS = {
     "s": 1,
     "second": 1,
     "m": 60,
+    "min": 60,
     "minute": 60,
     "h": 3600,
     "hour": 3600,
@@ -38,7 +40,7 @@ class Budget(NamedTuple):
         >>> Budget.parse("1 per minute")
         Budget(distance=60000000000.0, timed=True)
         """
-        if match := _FORM.fullmatch(str(text).strip().lower().replace("_", "")):
+        if match := _FORM.fullmatch(_THOUSANDS.sub("", str(text).strip().lower())):
             incidents, length, unit = float(match[1]), float(match[2] or 1), match[3]
             unit = unit if len(unit) <= 2 else unit.removesuffix("s")
             if incidents > 0 and 0 < length / incidents < 1e15:

@@ -19,7 +19,7 @@ def _bits(signal: int, *sides: int) -> int:
     return sum(1 << (2 * signal + side) for side in sides)
 
 
-_EXTREME = _bits(VALUE, HIGH, LOW)
+_HIGHEST, _EXTREME = _bits(VALUE, HIGH), _bits(VALUE, HIGH, LOW)
 _MOVED = _bits(LEVEL, HIGH, LOW) | _bits(SHIFT, HIGH, LOW)
 _NOISY, _SMOOTH = _bits(ROUGHNESS, HIGH), _bits(ROUGHNESS, LOW)
 
@@ -51,7 +51,9 @@ def accuse(field: np.record, blame: float) -> None:
     if LARGE_SHARE * size > field.worst:
         field.outside[HIGH] = field.outside[LOW] = 0
     field.at_worst, field.worst = size > field.worst, max(field.worst, size)
-    if (size > 1 and size >= LARGE_SHARE * field.worst) or field.raised & _EXTREME:
+    if field.raised & _EXTREME:
+        field.outside[HIGH if field.raised & _HIGHEST else LOW] += 1
+    elif size > 1 and size >= LARGE_SHARE * field.worst:
         field.outside[HIGH if field.value > field.expected else LOW] += 1
 
 

@@ -1,12 +1,14 @@
 """The plain signs of trouble in one field, which are watched beside the detector's score."""
 
+import math
+
 import numpy as np
 
-from stream_ad.alerts.tail import exceeds
+from stream_ad.alerts.tail import ROUNDING, end_block, exceeds
 from stream_ad.kernels.jit import kernel
 
 VALUE, LEVEL, SHIFT, ROUGHNESS = range(SIGNALS := 4)
-"""The value; its slow mean; its fast mean less the slow one; and the mean size of its steps."""
+"""The value; its slow mean; its fast mean less the slow one; and the log of the mean size of its steps."""
 HIGH, LOW = 0, 1
 
 FAST, SLOW, ROUGH, USUAL = 8, 64, 16, 256
@@ -59,8 +61,9 @@ def observe(field: np.record, tails: np.ndarray, value: float, expected: float, 
     signals = SIGNALS if tails[VALUE, HIGH].ready else 1
     if signals > 1:
         _smooth(field, _limited(field, value))
+    roughness = math.log(_roughness(field))
     for index in range(signals):
-        signal = (value, field.slow, field.fast - field.slow, field.rough)[index]
+        signal = (value, field.slow, field.fast - field.slow, roughness)[index]
         for side in range(2):
             if exceeds(tails[index, side], -signal if side == LOW else signal, now):
                 field.raised |= 1 << (2 * index + side)
@@ -77,6 +80,23 @@ def _smooth(field: np.record, value: float) -> None:
 
 
 @kernel
+def _roughness(field: np.record) -> float:
+    return max(field.rough, ROUNDING * abs(field.slow), SMALLEST)
+
+
+@kernel
+def refit(field: np.record, tails: np.ndarray, memory: float, rarity: float) -> None:
+    """End a block: see `end_block`."""
+    if tails[VALUE, HIGH].filling:
+        size = abs(field.slow if field.seen else field.value)
+        for signal in range(SIGNALS):
+            end_block(
+                tails[signal], memory, rarity, size / _roughness(field) if signal == ROUGHNESS else size
+            )
+        _set_limits(field, tails[VALUE])
+
+
+@kernel
 def learn_usual(field: np.record) -> None:
     """Learn from an event that is no part of an episode."""
     span = float(min(field.seen, USUAL))
@@ -86,7 +106,7 @@ def learn_usual(field: np.record) -> None:
 
 
 @kernel
-def set_limits(field: np.record, sides: np.ndarray) -> None:
+def _set_limits(field: np.record, sides: np.ndarray) -> None:
     """Keep absurd values out of the means, which would never forget them, but let a new level in.
 
     A value may be twice as far out as the bars, or as far as the last two blocks both were.
@@ -94,6 +114,7 @@ def set_limits(field: np.record, sides: np.ndarray) -> None:
     width = sides[HIGH].bar + sides[LOW].bar
     for side in range(2):
         field.limits[side] = max(sides[side].bar + width, min(sides[side].peak, field.peaks[side]))
+        field.limits[side] = min(field.limits[side], LARGEST)
         field.peaks[side] = sides[side].peak
     field.last = _limited(field, field.last if field.seen else field.value)
     field.fast, field.slow = _limited(field, field.fast), _limited(field, field.slow)

@@ -46,6 +46,9 @@ def _incident(record: dict[str, Any], key: str, fields: Sequence[str]) -> Incide
         lapse, spacing = _duration(record["end"] - record["start"]), _duration(record["spacing"])
         reason = f"no event for {lapse}, expected one every {spacing}; silent"
         return Incident(*head, None, None, None, None, None, None, reason)
+    if not record["blamed"]:
+        reason = f"score {record['score']:.3g}; {kind}"
+        return Incident(*head, record["peak"], record["score"], None, None, None, None, reason)
     first, *others = blamed = [fields[index] for index in record["fields"][: record["blamed"]]]
     numbers = record["value"], record["low"], record["high"]
     value, low, high = _rounded(*numbers)

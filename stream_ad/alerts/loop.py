@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_ad.alerts.alerter import DEFAULT_BUDGET, Alerter
 from stream_ad.alerts.incident import Incident, describe
-from stream_ad.detectors.protocol import Scored
+from stream_ad.detectors.protocol import MISSING, WARMING, Scored
 from stream_ad.errors import InputError, SnapshotError
 from stream_ad.plugins.adapter import score_then_learn, unsupervised
 from stream_ad.state import new_state, pack, unpack
@@ -65,12 +65,14 @@ class Alarms:
         if self._timed not in (None, time is not None):
             raise InputError("give a time with every event or with none")
         self._alerter.check_times(time is not None)
+        times = None if time is None else np.array([_nanoseconds(time)])
         self._timed = time is not None
         numbers = {name: value for name, value in x.items() if isinstance(value, Real)}
         self._add_fields(numbers)
         scored = self._score_then_learn(x)
         values = np.array([[numbers.get(name, math.nan) for name in self._fields]], np.float64)
-        times = None if time is None else np.array([_nanoseconds(time)])
+        if scored.status[0] == MISSING and np.isfinite(values).any():
+            scored.status[0] = WARMING  # The detector has only now met these fields.
         alarm = np.empty(1, np.uint8)
         records = self._alerter.advance(self._state, _ONE_ROW, values, times, scored, alarm)
         incident = self._describe(records, time) if len(records) else None

@@ -48,7 +48,8 @@ def exceeds(tail: np.record, signal: float, now: int) -> bool:
     """Note the signal, and tell whether it is over the bar."""
     tail.peak = max(tail.peak, signal) if tail.filling else signal
     tail.since = tail.since if tail.risen else now
-    tail.filling, tail.risen = True, signal > tail.base
+    tail.filling = True
+    tail.risen = signal > tail.base
     return tail.ready and signal > tail.bar
 
 
@@ -60,10 +61,12 @@ def end_block(sides: np.ndarray, memory: float, rarity: float, size: float) -> N
     """
     if not sides[0].filling:
         return
+    swing = 0.0  # half of the distance between the typical peaks of the two sides
     for tail in sides:
         _learn_peak(tail, memory / BLOCK)
         tail.base = tail.peaks[_in_tail(tail)]
-    swing = max(sides[0].base + sides[1].base, 0.0) / 2
+        swing += tail.peaks[_in_tail(tail) // 2] / 2
+    swing = max(swing, 0.0)
     for tail in sides:
         tail.ready = tail.blocks >= WARM_BLOCKS
         if tail.ready:

@@ -9,17 +9,7 @@ import math
 import numpy as np
 
 from stream_ad.alerts import explain
-from stream_ad.alerts.field import (
-    HIGH,
-    LARGEST,
-    LOW,
-    SIGNALS,
-    VALUE,
-    follow,
-    learn_usual,
-    observe,
-    set_limits,
-)
+from stream_ad.alerts.field import HIGH, LARGEST, LOW, follow, learn_usual, observe, refit
 from stream_ad.alerts.records import CLOSED, OPEN
 from stream_ad.alerts.tail import BLOCK, end_block, exceeds
 from stream_ad.detectors.protocol import MISSING, OK, Scored
@@ -200,8 +190,4 @@ def _refit(series: np.record, sides: np.ndarray, fields: np.ndarray, tails: np.n
     rarity = SHARES * distance * math.exp(DEBT_COST * max(series.debt - FREE_DEBT, 0.0))
     end_block(sides, memory, rarity, abs(sides[HIGH].base))
     for j in range(len(fields)):
-        if tails[j, VALUE, HIGH].filling:
-            size = abs(tails[j, VALUE, HIGH].base)
-            for signal in range(SIGNALS):
-                end_block(tails[j, signal], memory, rarity * len(fields), size)
-            set_limits(fields[j], tails[j, VALUE])
+        refit(fields[j], tails[j], memory, rarity * len(fields))
