@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from stream_ad.connector import Chunk
 from stream_ad.decoding import Choice, Decoder
 from stream_ad.errors import InputError
 from stream_ad.pipeline.connectors import open_source
@@ -43,19 +44,18 @@ def read_labelled(url: str, settings: Settings, label: str | None = None) -> Ite
 
 
 def _read(path: str, settings: Settings, label: str | None) -> tuple[pl.DataFrame, str]:
-    choice = _choose(path, settings)
+    # A source that sorts by time drops the fields that are not scored, so sorting is left until later.
+    chunks = [*open_source([path], settings.model_copy(update={"time": "none"})).read()]
+    choice = _choose(path, chunks, settings)
     fields = {name.casefold(): name for name in (*choice.values, *choice.ignored)}
     names = [label] if label else LABEL_NAMES
     if not (found := next((fields[name.casefold()] for name in names if name.casefold() in fields), None)):
         raise InputError(f"{path} has no label field {' or '.join(map(repr, names))}: name it with --label")
     if [*choice.values] == [found]:
         raise InputError(f"{path} has no numeric field to score besides the label")
-    choice = replace(choice, values=choice.values | {found: settings.decimal})
-    # A source may drop the fields that its settings do not use.
-    source = open_source([path], settings.model_copy(update={"values": tuple(choice.values)}))
-    decoder = Decoder(settings, choice)
+    decoder = Decoder(settings, replace(choice, values=choice.values | {found: settings.decimal}))
     frames, rejects = [], []
-    for chunk in source.read():
+    for chunk in chunks:
         spelled = pl.col(found).cast(pl.String).str.strip_chars().str.to_lowercase().replace(_WORDS)
         records = chunk.records.with_columns(spelled) if found in chunk.records else chunk.records
         decoded = decoder.decode(chunk._replace(records=records))
@@ -69,9 +69,9 @@ def _read(path: str, settings: Settings, label: str | None) -> tuple[pl.DataFram
     return events, found
 
 
-def _choose(path: str, settings: Settings) -> Choice:
+def _choose(path: str, chunks: list[Chunk], settings: Settings) -> Choice:
     decoder = Decoder(settings)
-    for chunk in open_source([path], settings).read():
+    for chunk in chunks:
         decoder.decode(chunk)
         if decoder.choice:
             return decoder.choice
