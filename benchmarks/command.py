@@ -18,6 +18,7 @@ ROWS = 2_000_000
 FEW_ROWS = 1000  # Past the warm-up, so that a real score is among them.
 STREAM_AD = [str(Path(sys.executable).with_name("stream-ad")), "run", "--threads=1"]
 ONE_THREAD = dict.fromkeys(["POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}  # As in an ordinary install, for us and for river.
 
 # A child's peak memory starts at its parent's, so a small process stands between us and it.
 _METER = """
@@ -36,7 +37,11 @@ class Cost(NamedTuple):
 
 def cost(*command: object, **environment: str) -> Cost:
     metered = [sys.executable, "-c", _METER, *map(str, command)]
-    return Cost(*json.loads(subprocess.check_output(metered, env=os.environ | ONE_THREAD | environment)))
+    return Cost(
+        *json.loads(
+            subprocess.check_output(metered, env=os.environ | ONE_THREAD | WITH_BYTECODE | environment)
+        )
+    )
 
 
 def write_series(path: Path, rows: int) -> Path:

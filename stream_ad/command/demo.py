@@ -3,11 +3,14 @@
 import logging
 from pathlib import Path
 
+import polars as pl
 import typer
 
 from stream_ad import demo
+from stream_ad.command.latest import sparkline
 from stream_ad.command.running import execute
 from stream_ad.pipeline import Output
+from stream_ad.pipeline.connectors import STANDARD_STREAM
 from stream_ad.pipeline.summary import count
 from stream_ad.settings import Settings
 from stream_ad.testing import MemorySource
@@ -15,6 +18,8 @@ from stream_ad.testing import MemorySource
 log = logging.getLogger("stream_ad")
 
 _CHUNK_ROWS = 1000  # Small, so that the live summary is seen to move.
+_LEAD = 16 * demo.STEP  # Drawn on each side of a fault's start.
+_PROMPT = 60 * demo.STEP  # A later incident would be no credit to the detector.
 
 
 class _Findings:
@@ -38,20 +43,26 @@ def show_demo(settings: Settings, save: Path | None) -> None:
         len(demo.FAULTS),
     )
     execute(MemorySource(stream, _CHUNK_ROWS), settings, findings)
-    if "-" in (settings.to, settings.incidents):
-        return
-    others = findings.opened
-    typer.echo("\nPlanted faults")
+    if STANDARD_STREAM not in (settings.to, settings.incidents):
+        _compare(stream, findings.opened)
+
+
+def _compare(stream: pl.DataFrame, incidents: list[dict]) -> None:
+    typer.echo()
     for fault in demo.FAULTS:
-        hits = [
-            i
-            for i in others
-            if i["key"] == fault.host and fault.start <= (i["peak"] or i["start"] + demo.STEP) <= fault.end
-        ]
-        others = [incident for incident in others if incident not in hits]
-        typer.echo(
-            f"  {'found ' if hits else 'missed'}  {fault.start:%b %d %H:%M}  {fault.host:<8}  {fault.story}"
+        hits = [incident for incident in incidents if _points_at(incident, fault)]
+        incidents = [incident for incident in incidents if incident not in hits]
+        steps = pl.datetime_range(fault.start - _LEAD, fault.start + _LEAD, demo.STEP, eager=True)
+        around = steps.to_frame("time").join(
+            stream.filter(host=fault.host), "time", "left", maintain_order="left"
         )
-        if hits:
-            typer.echo(f"{'':34}{hits[0]['reason']}")
-    typer.echo(f"{count(len(others), 'other incident')}.\n\nNext, try a file of yours: stream-ad run FILE")
+        typer.secho("found " if hits else "missed", fg="green" if hits else "red", nl=False)
+        typer.echo(f"  {sparkline(around['latency_ms'].to_numpy())}  {fault.host}: {fault.story}")
+        typer.secho(f"        {fault.start:%b %d %H:%M}  {hits[0]['reason'] if hits else ''}\n", dim=True)
+    typer.echo(f"{count(len(incidents), 'other incident')}. Next, try a file of yours: stream-ad run FILE")
+
+
+def _points_at(incident: dict, fault: demo.Fault) -> bool:
+    # A silence has no peak, and starts at the last event before it.
+    moment = incident["peak"] or incident["start"] + demo.STEP
+    return incident["key"] == fault.host and fault.start <= moment <= min(fault.end, fault.start + _PROMPT)

@@ -8,24 +8,25 @@ from typing import Any, Self, TextIO
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
-from stream_ad.command.latest import LatestIncidents
+from stream_ad.command.latest import AFTER, BEFORE, LatestIncidents
 from stream_ad.command.messages import printable
 from stream_ad.pipeline import Output
 from stream_ad.pipeline.summary import Summary, count
 
 _FRAMES_PER_SECOND = 4  # Enough to look alive, and calm enough to read.
 _RATE_FRAMES = 5 * _FRAMES_PER_SECOND  # The rate is the mean over five seconds.
-_WIDE = 100  # Columns that a terminal needs to show a sparkline and its reason on one line.
+_WIDE = 110  # Columns that a terminal needs to show a sparkline and its reason on one line.
+_OTHER_LINES = 6  # The heading, the progress, the totals and the space between them.
 
 
 class Display:
     """An observer. All users' text goes through `printable` into `Text`, which knows no markup."""
 
-    def __init__(self, summary: Summary, screen: TextIO) -> None:
-        self._summary = summary
+    def __init__(self, summary: Summary, screen: TextIO, leave_incidents: bool) -> None:
+        self._summary, self._leave_incidents = summary, leave_incidents
         self._latest = LatestIncidents()
         self._lags: dict[str, int] = {}
         self._readings: deque[tuple[float, int]] = deque(maxlen=_RATE_FRAMES)
@@ -41,11 +42,12 @@ class Display:
 
     def __enter__(self) -> Self:
         self._live.start()
+        self._console.show_cursor()  # Or a kill would leave the terminal without one.
         return self
 
     def __exit__(self, *failure: object) -> None:
         self._live.stop()
-        if self._latest.incidents:
+        if self._leave_incidents and self._latest.incidents:
             self._console.print(self._incidents(), "")
 
     def observe(self, output: Output) -> None:
@@ -80,24 +82,26 @@ class Display:
         return Text(", ".join(parts), "dim")
 
     def _incidents(self) -> RenderableType:
-        incidents, total = self._latest.incidents, self._summary.incidents
+        wide = self._console.width >= _WIDE
+        room = max((self._console.height - _OTHER_LINES) // (1 if wide else 2), 1)
+        incidents, total = self._latest.incidents[-room:], self._summary.incidents
         if not incidents:
             return Group()
-        table = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 2))
-        wide = self._console.width >= _WIDE
-        for incident in incidents:
-            is_open = incident["state"] != "closed"
-            when = Text.assemble(("● ", "red") if is_open else ("○ ", "dim"), moment(incident["start"]))
-            spark, reason = Text(incident["sparkline"], "cyan"), Text(printable(incident["reason"]))
-            if key := incident.get("key"):
-                reason = Text.assemble((printable(key), "bold"), "  ", reason)
-            reason.truncate(2 * self._console.width, overflow="ellipsis")
-            table.add_row(when, spark if wide else "", reason)
         heading = (
             "Incidents" if total <= len(incidents) else f"Latest {len(incidents)} of {total:,} incidents"
         )
-        return Group("", Text.assemble((heading, "bold"), ("  (● open)", "dim")), table)
+        lines = [Text(), Text.assemble((heading, "bold"), ("  ● open  ○ closed", "dim"))]
+        for incident in incidents:
+            light = Text("○", "dim") if incident["state"] == "closed" else Text("●", "red")
+            spark = Text(incident["sparkline"].ljust(BEFORE + 1 + AFTER), "cyan")
+            key = Text(printable(incident["key"]) + "  ", "bold") if incident.get("key") else ""
+            head = Text.assemble(light, " ", _moment(incident["start"]), "  ", spark, "  ", key)
+            reason = printable(incident["reason"])
+            lines += [head + reason] if wide else [head, Text("  " + reason)]
+        for line in lines:
+            line.truncate(self._console.width, overflow="ellipsis")
+        return Group(*lines)
 
 
-def moment(start: Any) -> str:
-    return f"{start:%Y-%m-%d %H:%M:%S}" if isinstance(start, datetime) else f"event {start:,}"
+def _moment(start: Any) -> str:
+    return f"{start:%Y-%m-%d %H:%M:%S}" if isinstance(start, datetime) else f"event {start:<13,}"

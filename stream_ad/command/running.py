@@ -33,7 +33,8 @@ def execute(source: Source | list[str], settings: Settings, reporter: Observer |
         if screen := _screen(prints_data):
             from stream_ad.command.display import Display
 
-            pipeline.observers.append(stack.enter_context(Display(pipeline.summary, screen)))
+            display = Display(pipeline.summary, screen, leave_incidents=reporter is None)
+            pipeline.observers.append(stack.enter_context(display))
         summary = pipeline.run()
     log.info("%s", summary)
     for caution in summary.cautions():

@@ -5,9 +5,6 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
-
 from stream_ad.errors import SettingsError
 from stream_ad.settings import redact
 
@@ -16,12 +13,14 @@ _UNFINISHED = ".unfinished"
 
 class Folder:
     def __init__(self, url: str) -> None:
+        import fsspec  # Slow to import, and most runs keep no state.
+
         self.label = redact(url)
         try:
             self.files, self._root = fsspec.url_to_fs(url)
         except (ValueError, ImportError) as error:
             raise SettingsError(f"cannot keep state in {self.label}: {error}") from None
-        self.local = Path(self._root) if isinstance(self.files, LocalFileSystem) else None
+        self.local = Path(self._root) if self.files.protocol == ("file", "local") else None
 
     def path(self, name: str) -> str:
         return f"{self._root}/{name}"

@@ -1,8 +1,7 @@
 """One ordered stream of input with its decoder, engine and snapshots. It knows no sink."""
 
-import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -19,8 +18,6 @@ from stream_ad.pipeline.cold import ColdKeys
 from stream_ad.pipeline.folder import Folder
 from stream_ad.pipeline.output import Output
 from stream_ad.settings import Settings
-
-log = logging.getLogger("stream_ad")
 
 SOLE = "input"
 """The name of the one partition of a source that has no others."""
@@ -46,13 +43,21 @@ def partition_folder(state: str, name: str) -> Folder:
 class Partition:
     """To recover: `restore`, then `process` the input up to the committed offset and drop the output."""
 
-    def __init__(self, name: str, settings: Settings, detector: Scorer, alerter: Alerter) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        detector: Scorer,
+        alerter: Alerter,
+        announce: Callable[[str], None],
+    ) -> None:
         self.name = name
         self.folder = partition_folder(settings.state, name) if settings.state else None
         self.fingerprint = settings.model_dump(
             mode="json", include=_LEARNING | _WRITING, exclude_defaults=True
         )
         self._settings, self._detector, self._alerter = settings, detector, alerter
+        self._announce = announce
         self._snapshots = self.folder and Checkpoints(self.folder, "snapshot")
         self._cold = ColdKeys(self.folder)
         self._decoder = Decoder(settings)
@@ -123,8 +128,6 @@ class Partition:
 
     def _start(self, schema: pl.Schema) -> engine.Engine:
         fields = engine.Fields.of(schema)
-        if self._decoder.choice:
-            log.info("%s", self._decoder.choice.describe())
         if self._alerter.needs_time and fields.time is None:
             raise SettingsError(
                 f"the budget {self._settings.budget} needs a time field: give --time, or one such as 1/10000"
@@ -152,6 +155,8 @@ class Partition:
         return snapshot
 
     def _build_engine(self, fields: engine.Fields) -> engine.Engine:
+        if self._decoder.choice:
+            self._announce(self._decoder.choice.describe())
         names = "settled", "lateness", "every", "aggregate", "rates", "memory", "threads"
         chosen = {name: getattr(self._settings, name) for name in names}
         options = engine.Options(**chosen, silence=not self._settings.ignore_silence)

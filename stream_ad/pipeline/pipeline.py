@@ -1,8 +1,10 @@
 """Settings, a source and sinks, put together into one run."""
 
+import logging
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from functools import cache
 
 from stream_ad.alerts import DEFAULT_BUDGET, Alerter
 from stream_ad.connector import Sink, Source
@@ -16,6 +18,8 @@ from stream_ad.pipeline.strays import Strays
 from stream_ad.pipeline.summary import Summary
 from stream_ad.plugins import build_detector, restorable
 from stream_ad.settings import Settings
+
+log = logging.getLogger("stream_ad")
 
 
 class Pipeline:
@@ -64,6 +68,7 @@ class Pipeline:
         self.observers: list[Observer] = [self.summary, *observers]
         if "rejects" not in self.sinks:
             self.observers.append(Strays(self.summary))
+        self._announce_once = cache(log.info)
         self._publishing = threading.Lock()
 
     def run(self) -> Summary:
@@ -90,7 +95,7 @@ class Pipeline:
     def partition(self, name: str, among: int = 1) -> Partition:
         """One of `among` partitions that share this process's memory."""
         settings = self.settings.model_copy(update={"memory": self.settings.memory // among})
-        return Partition(name, settings, self._detector, self._alerter)
+        return Partition(name, settings, self._detector, self._alerter, self._announce_once)
 
     def publish(self, output: Output) -> None:
         """Show an output to the observers, from any thread."""
