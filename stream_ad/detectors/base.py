@@ -3,28 +3,38 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
+from numbers import Integral
 from operator import itemgetter
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numba
 import numpy as np
 from river.base import AnomalyDetector
 
 from stream_ad.detectors.protocol import Scored
-from stream_ad.errors import InputError, SnapshotError
+from stream_ad.errors import InputError, SettingsError, SnapshotError
 from stream_ad.state import Layout, State, new_state, pack, unpack
 
 # What a detector's loop does with each event. `ASSESS` writes only to scratch memory, where a
 # following `LEARN` of the same event finds the work done.
 ASSESS, LEARN = 1, 2
 
+KNEE = 10.0
+"""Deviations beyond which a score grows only logarithmically."""
+
 Event = Mapping[Any, Any]
+
+
+def require_at_least(name: str, value: int, least: int) -> int:
+    if not isinstance(value, Integral) or value < least:
+        raise SettingsError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
 
 
 class Detector(AnomalyDetector):
     """A river detector for one series, and a `Scorer` with which the engine runs many."""
 
-    views: ClassVar[int] = 1
+    views = 1
 
     def __init__(self) -> None:
         self._fields: list[Hashable] = []

@@ -13,6 +13,9 @@ import platformdirs
 # Enough to vectorise sums, while NaN and infinity keep their meaning.
 _VECTOR_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
+Record = Any
+"""One element of a structured array, whose fields compiled code reads and writes as attributes."""
+
 
 @cache
 def _cache_folder(package: Path) -> str:

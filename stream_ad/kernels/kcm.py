@@ -78,19 +78,3 @@ def weighted_residual(
         out[j] = pull / total
         squared_norm += np.float64(out[j]) ** 2
     return squared_norm
-
-
-@vector_kernel
-def contract(
-    reference: np.ndarray,
-    count: int,
-    query: np.ndarray,
-    bandwidth: float,
-    work: np.ndarray,
-    residual: np.ndarray,
-) -> float:
-    """The KCM score of `query`. Fills `residual`; `work` is (2, capacity) float32."""
-    distances, weights = work[0], work[1]
-    squared_distances(reference, count, query, distances)
-    total = gaussian_weights(distances, count, least(distances, count), bandwidth, weights)
-    return math.sqrt(weighted_residual(reference, count, query, weights, total, residual))

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from stream_ad.kernels.jit import kernel
+from stream_ad.kernels.jit import Record, kernel
 
-MOMENTS = np.dtype([("count", "f8"), ("mean", "f8"), ("variance", "f8")])
+MOMENTS = np.dtype([("count", "f8"), ("centre", "f8"), ("variance", "f8")])
 """Running moments that an outlier moves only a little."""
 
 _CLIP = 4.0  # deviations by which one value may pull the moments
 _FROM_CONSTANT = 32.0  # what a departure from a constant counts as, in deviations
-_LARGEST = 1e150  # squares and differences of anything smaller stay finite
+_LARGEST = 1e130  # squares of anything softened beyond this stay finite
 
 
 @kernel
@@ -19,6 +19,12 @@ def soften(z: float, knee: float) -> float:
     """`z` up to `knee`, and logarithmic beyond: order is kept, and nothing overflows."""
     size = abs(z)
     return z if size <= knee else math.copysign(knee * (1 + math.log(min(size, 1e308) / knee)), z)
+
+
+@kernel
+def tame(value: float) -> float:
+    """The value at a size that is safe to square; NaN unless it is finite."""
+    return soften(value, _LARGEST) if math.isfinite(value) else np.nan
 
 
 @kernel
@@ -30,19 +36,17 @@ def deviations(offset: float, scale: float) -> float:
 
 
 @kernel
-def z_score(moments: np.void, value: float) -> float:
-    return deviations(value - moments["mean"], math.sqrt(moments["variance"]))
+def z_score(moments: Record, value: float) -> float:
+    return deviations(value - moments.centre, math.sqrt(moments.variance))
 
 
 @kernel
-def track(moments: np.void, value: float, horizon: float) -> None:
+def track(moments: Record, value: float, horizon: float) -> None:
     """Move the moments towards `value`; they remember about `horizon` values."""
-    moments["count"] = min(moments["count"] + 1, horizon)
-    rate = 1 / moments["count"]
-    offset = value - moments["mean"]
-    limit = (
-        _CLIP * math.sqrt(moments["variance"]) if moments["count"] > 8 and moments["variance"] else _LARGEST
-    )
+    moments.count = min(moments.count + 1, horizon)
+    rate = 1 / moments.count
+    offset = value - moments.centre
+    limit = _CLIP * math.sqrt(moments.variance) if moments.count > 8 and moments.variance else np.inf
     offset = max(-limit, min(offset, limit))
-    moments["mean"] += rate * offset
-    moments["variance"] = (1 - rate) * (moments["variance"] + rate * offset * offset)
+    moments.centre += rate * offset
+    moments.variance = (1 - rate) * (moments.variance + rate * offset * offset)
