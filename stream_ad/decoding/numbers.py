@@ -72,6 +72,8 @@ def _evidence(column: pl.Series) -> tuple[str | None, str | None]:
     cells = column.filter(column.str.contains("[.,]"))
     if cells.is_empty():
         return None, None
+    if cells.str.contains(r"^-?\d*\.(\d\d?|\d{4,})$").sum() * 2 > len(cells):
+        return ".", None  # The usual case, decided quickly for the sake of wide files.
     point, comma = _read(cells, "."), _read(cells, ",")
     lead = point.count() - comma.count()
     unclear = cells.filter(point != comma).sort()

@@ -4,6 +4,8 @@ A format is an epoch unit, `epoch` for whichever unit makes sense, a date patter
 may follow, or the user's whole pattern.
 """
 
+import functools
+import re
 from datetime import datetime
 
 import polars as pl
@@ -24,9 +26,11 @@ _RANGE = datetime(1678, 1, 1), datetime(2262, 1, 1)
 """What nanoseconds can hold. polars wraps around outside it, without an error."""
 
 _CLOCKS = (
-    *(" %H:%M:%S", "T%H:%M:%S", "T%H:%M:%S%.fZ", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f", "T%H:%M:%S%.f"),
-    *("", " %H:%M", "T%H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", "T%H:%M%#z", " %I:%M:%S%.f %p", " %I:%M %p"),
-    *(":%H:%M:%S %z", "T%H%M%S%.f", "T%H%M%S%.f%#z", "%H%M%S", "%H%M"),
+    # polars reads fields of fixed width several times faster, so the commonest of those come first.
+    *(f"{gap}%H:%M:%S{fraction}" for fraction in ("", ".%3f", ".%6f") for gap in " T"),
+    *(f"T%H:%M:%S{fraction}Z" for fraction in ("", ".%3f", ".%6f")),
+    *(gap + clock + zone for zone in ("", "%#z") for clock in ("%H:%M:%S%.f", "%H:%M") for gap in " T"),
+    *("", " %I:%M:%S%.f %p", " %I:%M %p", ":%H:%M:%S %z", "T%H%M%S%.f", "T%H%M%S%.f%#z", "%H%M%S", "%H%M"),
 )
 _DAY_FIRST = [f"%d{mark}%m{mark}{year}" for year in ("%Y", "%y") for mark in "/-."]
 _MONTH_FIRST = [f"%m{mark}%d{mark}{year}" for year in ("%Y", "%y") for mark in "/-"]
@@ -51,8 +55,7 @@ def parse_times(column: pl.Series, format: str) -> tuple[pl.Series, pl.Series]:
     else:
         patterns = _patterns(format)
         column = column.cast(pl.String)
-        # The pattern of the first cell nearly always serves them all.
-        first = next((p for p in patterns if _from_text(column.head(1), p).count()), patterns[0])
+        first = _likely_pattern(format, re.sub(r"\d", "1", str(column.first(ignore_nulls=True))[:80]))
         times, local = _from_text(column, first), pl.repeat(_is_local(first), len(column), eager=True)
     if times.null_count() == column.null_count():
         return times, local
@@ -72,8 +75,8 @@ def holds_dates(column: pl.Series) -> bool:
     """Whether most cells are dates, in some order of day and month."""
     if column.dtype != pl.String:
         return column.dtype in (pl.Datetime, pl.Date)
-    cells = _cells(column)
-    if cells.str.contains(_DATE_LIKE).sum() * 2 < max(len(cells), 1):
+    date_like = column.str.contains(_DATE_LIKE).sum()
+    if not date_like or date_like * 2 < len(cells := _cells(column)):
         return False
     return any(
         _fit(cells, date) * 2 >= len(cells) for date in (*_PLAIN, *_DAY_FIRST, *_MONTH_FIRST, _COMPACT)
@@ -150,6 +153,14 @@ def _patterns(format: str) -> list[str]:
     return [date + clock for date in dict.fromkeys((format, ISO)) for clock in _CLOCKS]
 
 
+@functools.lru_cache(256)
+def _likely_pattern(format: str, shape: str) -> str:
+    """The pattern of one cell nearly always serves all. Patterns never disagree, so this is only for speed."""
+    cell, patterns = pl.Series([shape]), _patterns(format)
+    fitting = (p for p in patterns if cell.str.to_datetime(p, time_unit="us", strict=False).count())
+    return next(fitting, patterns[0])
+
+
 def _is_local(pattern: str) -> bool:
     return not any(zone in pattern for zone in ("%z", "%#z", "%:z", "%+", "%s")) and pattern[-1] != "Z"
 
@@ -167,11 +178,13 @@ def _tidy(text: pl.Series) -> pl.Series:
 
 
 def _from_text(text: pl.Series, pattern: str) -> pl.Series:
+    repeats = len(text) > 1 and text[0] == text[1]  # As when many keys report at the same moment.
+
     def parse(unit: pl.Datetime) -> pl.Series:
-        return text.str.strptime(unit, pattern, strict=False, cache=False).dt.replace_time_zone(None)
+        return text.str.strptime(unit, pattern, strict=False, cache=repeats).dt.replace_time_zone(None)
 
     times = _to_nanoseconds(parse(pl.Datetime("us")))
-    if "f" in pattern and text.str.contains(r"[.,]\d{7}").any():
+    if ("%.f" in pattern or "%f" in pattern or "9f" in pattern) and text.str.contains(r"[.,]\d{7}").any():
         return parse(TIME).zip_with(times.is_not_null(), times)
     return times
 

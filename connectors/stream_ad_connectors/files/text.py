@@ -131,7 +131,8 @@ class TextParser:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         lines = pl.Series(RAW, [text]).str.split("\n")[0].alias(RAW)
         lines = lines.head(-1) if lines[-1] == "" else lines
-        records, used = split_records(pl.DataFrame([lines, self._places(len(lines))]), table, final)
+        numbered = pl.DataFrame([lines, self._places(len(lines))])
+        records, used = split_records(numbered, table, quoted='"' in text, final=final)
         size = len(block) if used == len(lines) else sum(map(len, block.splitlines(keepends=True)[:used]))
         self._advance(size, used)
         return records, used
