@@ -127,7 +127,8 @@ def _kept(fields: dict[str, list[Cells]], rows: int, settings: Settings) -> list
     """The fields that the settings name, and as many of the commonest as fit."""
     named = {name.casefold() for name in (*settings.key, *settings.values, settings.time or "")}
     ranked = sorted(fields, key=lambda path: (path.casefold() not in named, -len(fields[path][0][0])))
-    return sorted(ranked[: min(_MAX_CELLS // max(rows, 1), limits.MAX_FIELDS) + len(named)])
+    cells = max(_MAX_CELLS, 2 * sum(len(parts[0][0]) for parts in fields.values()))
+    return sorted(ranked[: cells // max(rows, 1) + len(named)])
 
 
 def _column(parts: list[Cells], length: int) -> pl.Series:

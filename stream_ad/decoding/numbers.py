@@ -44,8 +44,8 @@ def parse_numbers(column: pl.Series, mark: str | None = None) -> pl.Series:
 def is_numeric(column: pl.Series) -> bool:
     """Whether at least half of the cells that hold something hold a number."""
     if column.dtype != pl.String:
-        return (column.dtype.is_numeric() or column.dtype == pl.Duration) and column.count() > 0
-    if column.cast(pl.Float64, strict=False).count() * 2 > len(column):
+        return column.dtype != pl.Boolean and _typed_numbers(column).drop_nans().count() > 0
+    if column.cast(pl.Float64, strict=False).drop_nans().count() * 2 > len(column):
         return True
     cells = column.filter(~is_blank(column))
     return 0 < len(cells) <= 2 * (_read(cells, ".").is_not_null() | _read(cells, ",").is_not_null()).sum()
@@ -53,15 +53,16 @@ def is_numeric(column: pl.Series) -> bool:
 
 def decimal_marks(columns: list[pl.Series]) -> dict[str, str | None]:
     """Each column's decimal mark, from its own cells or else from the other columns'."""
+    by_name = {column.name: column for column in columns}
     evidence = {column.name: _evidence(column) for column in columns if column.dtype == pl.String}
     seen = {mark for mark, _ in evidence.values() if mark}
     shared = seen.pop() if len(seen) == 1 else None
-    marks: dict[str, str | None] = {column.name: None for column in columns}
+    marks: dict[str, str | None] = dict.fromkeys(by_name)
     for name, (mark, unclear) in evidence.items():
         marks[name] = mark or (shared if unclear else None)
-        if unclear and not marks[name] and "," in unclear:
+        if unclear and not marks[name] and ("," in unclear or _may_group_by_points(by_name[name])):
             raise InputError(
-                f"in field {name!r}, the comma of {unclear!r} may mark decimals or thousands: "
+                f"in field {name!r}, the mark in {unclear!r} may stand for decimals or thousands: "
                 "give the decimal mark with --decimal , or --decimal ."
             )
     return marks
@@ -80,10 +81,17 @@ def _evidence(column: pl.Series) -> tuple[str | None, str | None]:
     return ("." if lead > 0 else "," if lead < 0 else None), (unclear[0] if len(unclear) else None)
 
 
+def _may_group_by_points(column: pl.Series) -> bool:
+    """A point marks decimals, unless many numbers like 1.234 stand among whole ones like 987."""
+    pointed = column.str.contains(".", literal=True).sum()
+    return pointed >= 5 and column.str.contains(r"^-?\d{3}$").any()
+
+
 def _read(cells: pl.Series, mark: str) -> pl.Series:
-    """Cells that may have thousands separators, a percent sign or a typographic minus."""
+    """Cells that may have thousands separators, a percent sign, or a minus as accountants write it."""
     separator = rf"[{_OTHER_MARK[mark]}'\u{{2019}}\s]"
     text = pl.first().str.strip_chars().str.replace(r"\s*%$", "").str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.replace(r"^\((\d.*)\)$|^(\d.*)-$", "-${1}${2}")
     grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({separator}\d{{3}})+({re.escape(mark)}\d*)?$")
     text = (
         pl.when(grouped)

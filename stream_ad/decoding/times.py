@@ -85,21 +85,20 @@ def holds_dates(column: pl.Series) -> bool:
 
 def choose_format(column: pl.Series, given: str | None, date_order: str | None) -> str:
     """The user's format if it fits, or else the evident one. Raises `InputError` where two are as likely."""
-    cells = _cells(column)
     if column.dtype in (pl.Datetime, pl.Date):
         return ISO
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
+        raise InputError(f"field {column.name!r} is a {column.dtype}, which is no time")
+    cells = _cells(column)
+    if not given:
+        return _evident_format(cells, date_order) if len(cells) else EPOCH
     try:
-        if (
-            given
-            and not parse_times(cells if len(cells) else pl.Series([""]), given)[0].count()
-            and len(cells)
-        ):
-            raise NothingToScore(
-                f"--time-format {given!r} does not fit {str(cells[0])[:80]!r} in {cells.name!r}"
-            )
+        fits = parse_times(cells if len(cells) else pl.Series([""]), given)[0].count()
     except pl.exceptions.PolarsError as error:
         raise SettingsError(f"--time-format {given!r}: {str(error).splitlines()[0]}") from None
-    return given or (_evident_format(cells, date_order) if len(cells) else EPOCH)
+    if len(cells) and not fits:
+        raise NothingToScore(f"--time-format {given!r} does not fit {str(cells[0])[:80]!r} in {cells.name!r}")
+    return given
 
 
 def _evident_format(cells: pl.Series, date_order: str | None) -> str:
@@ -155,7 +154,7 @@ def _patterns(format: str) -> list[str]:
 
 @functools.lru_cache(256)
 def _likely_pattern(format: str, shape: str) -> str:
-    """The pattern of one cell nearly always serves all. Patterns never disagree, so this is only for speed."""
+    """One cell's pattern nearly always serves all. Patterns never disagree, so this only saves time."""
     cell, patterns = pl.Series([shape]), _patterns(format)
     fitting = (p for p in patterns if cell.str.to_datetime(p, time_unit="us", strict=False).count())
     return next(fitting, patterns[0])

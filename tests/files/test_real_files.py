@@ -39,6 +39,7 @@ VARIANTS = {
     "decimal commas": SEMICOLONS.replace(".", ","),
     "thousands points": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "accounting minus": CLEAN.replace("-3.25", "(3.25)"),
     "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": re.sub(r",([^,\n]+)", r', "\1"', CLEAN),
@@ -85,6 +86,10 @@ def test_same_events_as_the_clean_file(save, variant):
 )
 def test_headers(save, text, columns):
     assert read(save(text)).events.to_dict(as_series=False) == columns
+
+
+def test_a_named_field_shows_which_row_is_the_header(save):
+    assert read(save("What,How much\nhost,load\na,1\n"), key="Host").events.rows() == [("a", 1)]
 
 
 def test_units_and_totals_are_dead_letters(save):
@@ -167,6 +172,7 @@ def test_a_header_alone_gives_columns_and_no_rows(save):
         ("", "is empty"),
         ("date,v\n01/02/2024,1\n02/02/2024,1\n", "--date-order"),
         ('a,b\nx,"1,234"\ny,"2,500"\n', "--decimal"),
+        ("a;b\nx;987\n" + "x;1.234\n" * 5, "--decimal"),
         ("date,v\n45304.5,1\n45304.75,1\n", "--time-format excel"),
         ("timestamp,v\nnoon,1\n", "--time-format"),
         ("a,b\nx,y\n", "no numeric field"),

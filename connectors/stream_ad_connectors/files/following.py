@@ -18,7 +18,6 @@ import polars as pl
 from stream_ad.connector import CAUSE, PLACE
 from stream_ad.errors import InputError
 from stream_ad.settings import Settings
-from stream_ad_connectors.files.header import Table
 from stream_ad_connectors.files.paths import changed, decompressed
 from stream_ad_connectors.files.text import Cursor, TextParser, seek
 
@@ -31,9 +30,9 @@ _OVERLAP_BYTES = 1024
 Part = tuple[pl.DataFrame, Cursor, float]
 
 
-def follow(path: Path, settings: Settings, cursor: Cursor, like: Table | None) -> Iterator[Part]:
+def follow(path: Path, settings: Settings, cursor: Cursor) -> Iterator[Part]:
     """Records without end. A frame is empty only when there is nothing left to read for now."""
-    was_rotated = False
+    was_rotated, like = False, None
     while True:
         with ExitStack() as files:
             live = files.enter_context(_open_when_there(path))

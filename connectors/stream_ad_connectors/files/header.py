@@ -33,10 +33,13 @@ def split_line(line: str, separator: str) -> list[str]:
         return [line]
 
 
-def find_table(lines: list[str], complete: bool, like: Table | None) -> tuple[Table, int] | None:
+def find_table(
+    lines: list[str], complete: bool, like: Table | None, named: set[str]
+) -> tuple[Table, int] | None:
     """The table and the number of lines above its data, or None if that takes more lines to tell.
 
     Names are spelled as in `like`, an earlier file's table, and come from it if there is no header.
+    `named` has the fields that the user expects.
     """
     splits = {mark: _split_lines(lines, mark) for mark in _SEPARATORS}
     if not all(splits.values()):
@@ -54,13 +57,14 @@ def find_table(lines: list[str], complete: bool, like: Table | None) -> tuple[Ta
         return Table(separator, _names(["value"] if width == 1 else [""] * width, None), width), spans[
             0
         ].start
-    width = len(rows[start or 0])
+    width, wanted = len(rows[start or 0]), {name.casefold() for name in named}
 
     def likeness(row: int) -> tuple[int, bool, bool]:
         """Titles, group names and units have fewer different cells than the names do."""
         cells = set(rows[row]) - {""}
+        is_known = any(is_time_name(cell) or cell.casefold() in wanted for cell in cells)
         after_gap = row > 0 and spans[row].start > spans[row - 1].stop
-        return min(len(cells), width) + (len(rows[row]) >= width), any(map(is_time_name, cells)), after_gap
+        return min(len(cells), width) + (len(rows[row]) >= width), is_known, after_gap
 
     header = max(range(start or 1), key=likeness)
     cells = rows[header]

@@ -30,10 +30,9 @@ def read_files(paths: list[Path], settings: Settings, mark: Mark | None = None) 
     like = _first_table(paths[0], settings) if len(paths) > 1 else None
     sizes = [] if settings.follow else [_size(path) for path in paths]
     for index, path in enumerate(paths[first:], start=first):
-        is_last = index == len(paths) - 1
         with reading(path):
-            if settings.follow and is_last:
-                parts = follow(path, settings, cursor, like)
+            if settings.follow:
+                parts = follow(path, settings, cursor)
             elif _is_parquet(path, settings):
                 parts = _read_parquet(path, cursor)
             else:
@@ -43,7 +42,7 @@ def read_files(paths: list[Path], settings: Settings, mark: Mark | None = None) 
                 position = {"file": index, "earlier": earlier, "cursor": reached.to_json()}
                 progress = (done + share * sizes[index]) / total if sizes else None
                 yield Chunk(records, position, str(path), progress=progress)
-        if not is_last:
+        if index + 1 < len(paths):
             cursor, earlier = Cursor(), checksum_files([path], earlier)
 
 

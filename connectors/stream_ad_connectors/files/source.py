@@ -47,6 +47,10 @@ class FileSource:
         self._is_pipe = any(str(path) == STANDARD_STREAM or not path.is_file() for path in paths)
         if self._is_pipe and len(paths) > 1:
             raise SettingsError("standard input or a pipe must be the only input")
+        if settings.follow and len(paths) > 1:
+            raise SettingsError(
+                f"--follow takes one file, not {len(paths)}; its rotated copies need no naming"
+            )
         self._name = str(paths[0]) if len(paths) == 1 else "the input"
         self._survey: Survey | None = None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from stream_ad.connector import PLACE, RAW, Chunk
-from stream_ad.decoding import Choice, Decoder, choose, limits
+from stream_ad.decoding import Choice, Decoder, choose
 from stream_ad.decoding.choice import FEWEST_VALUES
 from stream_ad.errors import InputError
 from stream_ad.settings import Settings
@@ -16,6 +16,7 @@ from stream_ad.settings import Settings
 MILESTONE_ROWS = 1009
 """Every so many records, the time is noted. A prime, so as not to fall on the same key each time."""
 _SAMPLE_ROWS = 1000
+_SAMPLE_CELLS = 2_000_000  # Past this, records that keep inventing fields add no more.
 
 
 class Order:
@@ -101,7 +102,7 @@ class _Sample:
 
     def add(self, records: pl.DataFrame) -> None:
         records = records.drop(RAW, PLACE, strict=False)
-        if self.frame.width > limits.MAX_FIELDS:
+        if self.frame.width * len(self.frame) > _SAMPLE_CELLS:
             records = records.select(name for name in records.columns if name in self.frame)
         while (self._rows + len(records)) // self._stride > _SAMPLE_ROWS:
             self._spread, self._stride = self._spread.gather_every(2), 2 * self._stride

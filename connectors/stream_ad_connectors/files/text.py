@@ -20,6 +20,7 @@ CHUNK_ROWS = 200_000
 """Enough that each of 10,000 interleaved keys gets a run of events."""
 _FIRST_BYTES = 1 << 18  # Small, so that the first score comes soon.
 _MOST_BYTES = 1 << 23
+_SPARSE_CELLS = 8_000_000  # A log of many kinds of record has far more cells than its bytes suggest.
 _MOST_PENDING_BYTES = 1 << 26
 
 
@@ -83,7 +84,8 @@ class TextParser:
         else:
             records, lines = self._json_records(block)
         if lines:
-            self.wanted = min(2 * self.wanted, _MOST_BYTES, CHUNK_ROWS * end // lines)
+            rows = min(CHUNK_ROWS, max(_SPARSE_CELLS // records.width, CHUNK_ROWS // 20))
+            self.wanted = min(2 * self.wanted, _MOST_BYTES, rows * end // lines)
         return records
 
     def _recognise(self, end: int, final: bool) -> bool:
@@ -101,8 +103,9 @@ class TextParser:
             )
         if format == "jsonl" or (not self.settings.format and re.search(r'(\A\s*|^){\s*["}]', lines, re.M)):
             return True
+        named = {*self.settings.key, *self.settings.values, self.settings.time or ""}
         complete = final or len(head) == HEAD_LINES
-        found = find_table(re.split(r"\r\n?|\n", lines), complete, self.like)
+        found = find_table(re.split(r"\r\n?|\n", lines), complete, self.like, named)
         if found is None:
             if len(head) == HEAD_LINES:
                 raise InputError(f"{self.origin} has no header in its first {HEAD_LINES} lines")
