@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TextIO
@@ -19,6 +20,7 @@ from stream_ad.settings import Settings
 log = logging.getLogger("stream_ad")
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_ECHO_SECONDS = 0.5  # Wrappers such as `timeout` deliver one signal twice.
 _SIGNALLED = 128  # Shells report a death by signal n as this plus n.
 
 
@@ -39,8 +41,10 @@ def execute(source: Source | list[str], settings: Settings, reporter: Observer |
     log.info("%s", summary)
     for caution in summary.cautions():
         log.warning("%s", caution)
-    if received and settings.state:
-        log.info("stopped; the same command resumes")
+    if received:
+        log.info(
+            "stopped; the same command %s", "resumes" if settings.state else "starts again (see --state)"
+        )
     if received and summary.progress is not None and summary.progress < 1:
         raise typer.Exit(_SIGNALLED + received[0])  # A stream with no end has not failed by stopping.
 
@@ -56,12 +60,16 @@ def _screen(prints_data: bool) -> TextIO | None:
 def _stopping_on_signals(pipeline: Pipeline) -> Iterator[list[int]]:
     """The first signal asks for a clean stop. A second one kills, which a checkpoint also survives."""
     received: list[int] = []
+    first = 0.0
 
     def stop(number: int, frame: object) -> None:
+        nonlocal first
+        first = first or time.monotonic()
+        if time.monotonic() - first > _ECHO_SECONDS:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         received.append(number)
         pipeline.stopping.set()
-        for each in _STOP_SIGNALS:
-            signal.signal(each, signal.SIG_DFL)
 
     before = [signal.signal(number, stop) for number in _STOP_SIGNALS]
     try:

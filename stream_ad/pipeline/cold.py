@@ -33,7 +33,8 @@ class ColdKeys:
         self._scratch = tempfile.TemporaryDirectory(prefix="stream-ad-")
         copy = str(Path(self._scratch.name, _NAME))
         if self._used:
-            self._folder.files.get_file(self._folder.path(_NAME), copy)
+            with self._folder.explaining():
+                self._folder.files.get_file(self._folder.path(_NAME), copy)
         return copy
 
     @cached_property
@@ -72,7 +73,8 @@ class ColdKeys:
         """Put every entry where the next run will find it."""
         if self._changed and self._folder and not self._folder.local:
             self._folder.create()
-            self._folder.files.put_file(self._path, self._folder.path(_NAME))
+            with self._folder.explaining():
+                self._folder.files.put_file(self._path, self._folder.path(_NAME))
         self._changed = False
 
     def forget_from(self, events: int) -> None:

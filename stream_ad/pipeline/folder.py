@@ -2,10 +2,11 @@
 
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stream_ad.errors import SettingsError
+from stream_ad.errors import SettingsError, SnapshotError
 from stream_ad.settings import redact
 
 _UNFINISHED = ".unfinished"
@@ -25,45 +26,60 @@ class Folder:
     def path(self, name: str) -> str:
         return f"{self._root}/{name}"
 
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Each fsspec driver has exceptions of its own, with nothing in common."""
+        try:
+            yield
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or redact(str(error))
+            raise SnapshotError(f"cannot keep state in {self.label}: {cause}") from error
+
     def create(self) -> None:
-        self.files.makedirs(self._root, exist_ok=True)
+        with self.explaining():
+            self.files.makedirs(self._root, exist_ok=True)
 
     def names(self) -> list[str]:
         self.files.invalidate_cache()  # Other processes write here too.
-        try:
+        with self.explaining(), suppress(FileNotFoundError):
             return [path.rpartition("/")[2] for path in self.files.ls(self._root, detail=False)]
-        except FileNotFoundError:
-            return []
+        return []
 
     def read(self, name: str) -> bytes:
-        return self.files.cat_file(self.path(name))
+        with self.explaining():
+            return self.files.cat_file(self.path(name))
 
     def write(self, name: str, *parts: bytes) -> None:
         self.create()
-        if self.local is None:
-            self.files.pipe_file(self.path(name), b"".join(parts))  # An object store's upload is atomic.
-            return
-        draft = self.local / f"{name}.{uuid.uuid4().hex}{_UNFINISHED}"
-        try:
-            with draft.open("wb") as file:
-                file.writelines(parts)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.local / name)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise OSError(error.errno, error.strerror, self.path(name)) from error
-        _sync_names(self.local)
+        with self.explaining():
+            if self.local:
+                _replace(self.local / name, parts)
+            else:
+                self.files.pipe_file(self.path(name), b"".join(parts))  # An object store's upload is atomic.
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
+        with self.explaining(), suppress(FileNotFoundError):
             self.files.rm_file(self.path(name))
 
     def sweep(self) -> None:
-        """Remove the drafts that a killed run left."""
+        """Remove the drafts that killed runs left."""
         for name in self.names():
             if name.endswith(_UNFINISHED):
                 self.remove(name)
+
+
+def _replace(path: Path, parts: Iterable[bytes]) -> None:
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}{_UNFINISHED}")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError):  # Swept by a worker that has taken the partition over.
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_names(path.parent)
 
 
 def _sync_names(folder: Path) -> None:

@@ -54,6 +54,7 @@ class _Lease:
                 if self._holder() not in (self._token, None):
                     raise _in_use(folder)
         self._claim()
+        self._due = 0.0  # Of two runs that claim it together, the earlier finds out before it writes.
 
     def renew(self) -> None:
         if time.monotonic() >= self._due:

@@ -38,7 +38,6 @@ class Loop:
         with ExitStack() as stack:
             if self._commits:
                 self._hold = stack.enter_context(locked(self._commits.folder))
-                self._commits.folder.sweep()
                 if not self._recover(self._commits):
                     return
             stack.enter_context(self._sinks)

@@ -69,6 +69,8 @@ class Partition:
 
     def restore(self, committed: int) -> Mark | None:
         """Load the newest sound snapshot at or before that offset, if there is one, and give its mark."""
+        if self.folder:
+            self.folder.sweep()
         if not (self._snapshots and (snapshot := self._snapshots.newest(committed))):
             return None
         snapshot.require(self.fingerprint, self._snapshots.folder.label)
