@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from stream_ad.detectors.kcm import KCM
+from stream_ad import KCM, Fusion
 from tests.engine.helpers import MINUTE, YEAR, MemoryStore, engine_for, events, joined, run
 
 OPTIONS = [
@@ -81,8 +81,9 @@ def test_forgetting_keys_is_as_repeatable(options):
     assert len(got.scores) == len(frame)
 
 
-def test_a_real_detector_is_as_repeatable():
-    frame, options = unruly(4), {"detector": KCM(), "settled": True, "lateness": MINUTE}
+@pytest.mark.parametrize("detector", [KCM, Fusion])
+def test_a_real_detector_is_as_repeatable(detector):
+    frame, options = unruly(4), {"detector": detector(), "settled": True, "lateness": MINUTE}
     got, counters = disturbed(frame, np.random.default_rng(0), [1, 100], MemoryStore(), **options)
     assert_same(got, run(frame, **options))
     assert counters.evictions
