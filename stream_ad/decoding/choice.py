@@ -56,8 +56,8 @@ def choose(sample: pl.DataFrame, settings: Settings) -> Choice:
         sample = sample.filter(pl.col(CAUSE).is_null())
     rare, sample = _rare_fields(sample), _thinned(sample)
     names = [name for name in sample.columns if name not in METADATA]
-    keys = [_find(name, names, "--key") for name in settings.key]
-    values = [_find(name, names, "--values") for name in settings.values]
+    keys = [find_field(name, names, "--key") for name in settings.key]
+    values = [find_field(name, names, "--values") for name in settings.values]
     for name in values:
         _require_numbers(sample[name])
     time = _time_field([sample[name] for name in names if name not in keys + values], names, settings)
@@ -87,7 +87,7 @@ def is_time_name(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(_words(name)))
 
 
-def _find(name: str, names: list[str], option: str) -> str:
+def find_field(name: str, names: list[str], option: str) -> str:
     matches = [name] if name in names else [other for other in names if other.casefold() == name.casefold()]
     if not matches:
         raise NothingToScore(f"{option}: there is no field {name!r}; the fields are {listed(names, 30)}")
@@ -110,7 +110,7 @@ def _rare_fields(sample: pl.DataFrame) -> set[str]:
 
 def _time_field(candidates: list[pl.Series], names: list[str], settings: Settings) -> str | None:
     if settings.time:
-        return None if settings.time == "none" else _find(settings.time, names, "--time")
+        return None if settings.time == "none" else find_field(settings.time, names, "--time")
     named = [column for column in candidates if is_time_name(column.name)]
     hinted = [column for column in candidates if _WEAK_TIME_NAME.fullmatch(_words(column.name))]
     for columns, fits in (

@@ -33,7 +33,7 @@ def parse_messages(messages: Sequence[bytes | None], places: pl.Series, settings
     objects = _objects(messages, causes)
     fields: dict[str, list[Cells]] = defaultdict(list)
     for path, cells in _leaves("", range(len(objects)), objects, causes, depth=1):
-        fields[path + "_" if path in METADATA else path].append(cells)
+        fields[column_name(path)].append(cells)
     if len(fields) > limits.MAX_FIELDS:
         widths = Counter(row for parts in fields.values() for cells in parts for row in _filled(cells))
         causes |= {row: limits.TOO_WIDE for row, width in widths.items() if width > limits.MAX_FIELDS}
@@ -54,6 +54,12 @@ def flattened(table: pl.LazyFrame) -> pl.LazyFrame:
     while any(dtype == pl.Struct for dtype in table.collect_schema().dtypes()):
         table = table.unnest(pl.selectors.struct(), separator=".")
     return table
+
+
+def column_name(name: str) -> str:
+    """A field's name, unless we use it ourselves or polars would take it for a pattern."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return name + "_" if is_pattern or name in METADATA else name
 
 
 def _objects(messages: Sequence[Any], causes: dict[int, str]) -> list[dict[str, Any]]:

@@ -127,6 +127,12 @@ def test_a_trickle_is_read_line_by_line(pipe, lines):
     assert not any(len(chunk.records) for chunk in chunks)
 
 
+def test_a_misspelt_field_is_refused_as_soon_as_a_table_starts(pipe):
+    pipe.write(b"a,b\n1,2\n")
+    with pytest.raises(InputError, match="stdin: --values: there is no field 'c'"):
+        list(open_source(["-"], Settings(values="c")).read())
+
+
 def test_gzip_through_a_pipe(pipe):
     pipe.write(gzip.compress(b"a;b\n1;\n3;4,5"))
     pipe.close()

@@ -79,7 +79,7 @@ def test_same_events_as_the_clean_file(save, variant):
         ("date,101\n2024-01-01,5\n", {"time": [datetime(2024, 1, 1)], "101": [5]}),
         ('"load\n(avg)",b\n1,2\n', {"load (avg)": [1], "b": [2]}),
         ("a,a\n1,2\n", {"a": [1], "a_2": [2]}),
-        ("__place,x^\n1,2\n", {"__place_1": [1], "x^": [2]}),
+        ("__place,*,^a$\n1,2,3\n", {"__place_": [1], "*_": [2], "^a$_": [3]}),
         ("a,b\n1,\n,2\nNA,3\n", {"a": [1, None, None], "b": [None, 2, 3]}),
         ("a,b\n1,oops\n2,3\n4,5\n", {"a": [2, 4], "b": [3, 5]}),
     ],

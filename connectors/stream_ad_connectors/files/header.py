@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from stream_ad.connector import METADATA
 from stream_ad.decoding.choice import is_time_name
+from stream_ad.decoding.messages import column_name
 
 HEAD_LINES = 100
 """How far down the header may be."""
@@ -133,10 +133,10 @@ def _names(cells: list[str], like: Table | None) -> list[str]:
     names: dict[str, None] = {}
     for number, cell in enumerate(cells, start=1):
         # pandas and R write their row index under an empty name.
-        name = cell or ("Unnamed: 0" if number == 1 and any(cells) else f"column_{number}")
+        name = column_name(cell) or ("Unnamed: 0" if number == 1 and any(cells) else f"column_{number}")
         if like and name not in like.names:
             name = spelling.get(name.casefold(), name)
-        while name in names or name in METADATA:
+        while name in names:
             name += f"_{number}"
         names[name] = None
     return list(names)

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from stream_ad.connector import METADATA, PLACE, Chunk
+from stream_ad.connector import PLACE, Chunk
 from stream_ad.decoding import limits
-from stream_ad.decoding.messages import flattened
+from stream_ad.decoding.messages import column_name, flattened
 from stream_ad.errors import InputError
 from stream_ad.settings import Settings
 from stream_ad_connectors.files.following import follow
@@ -85,6 +85,7 @@ def _read_parquet(path: Path, start: Cursor) -> Iterator[tuple[pl.DataFrame, Cur
         raise changed(path)
     try:
         table = flattened(pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False))
+        table = table.rename(column_name)
         schema, length = table.collect_schema(), table.select(pl.len()).collect().item()
         if len(schema) > limits.MAX_FIELDS:
             raise InputError(f"{path} has {limits.TOO_WIDE}")
@@ -93,7 +94,7 @@ def _read_parquet(path: Path, start: Cursor) -> Iterator[tuple[pl.DataFrame, Cur
         for batch in batches:
             places = pl.int_range(row + 1, row + 1 + len(batch), eager=True).alias(PLACE)
             row += len(batch)
-            records = batch.drop(METADATA, strict=False).with_columns(places)
+            records = batch.with_columns(places)
             yield records, Cursor(crc=crc, line=row), row / max(length, 1)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None

@@ -60,14 +60,19 @@ class FileSource:
 
     def _read_on(self, reached: Reached) -> Iterator[Chunk]:
         pacer = Pacer(self.settings, self.settings.speed) if self.settings.speed else None
+        before = 0.0
         for chunk in self._after(reached, reached):
             first, done, count = reached.rows, 0, len(chunk.records)
             for due in pacer.due(chunk) if pacer else [count]:
                 if due > done:
                     reached = reached.advance(first + due, chunk.position, at_mark=due == count)
                 position = None if self._is_pipe else reached._asdict()
-                yield chunk._replace(records=chunk.records[done:due], position=position)
+                progress = chunk.progress
+                if progress and due < count:
+                    progress = before + (progress - before) * due / count
+                yield chunk._replace(records=chunk.records[done:due], position=position, progress=progress)
                 done = due
+            before = chunk.progress or 0.0
 
     def _replay(self, reached: Reached, stop: Reached) -> Iterator[Chunk]:
         chunks = self._after(reached, stop)

@@ -10,6 +10,7 @@ import polars as pl
 
 from stream_ad.connector import PLACE, RAW
 from stream_ad.decoding import limits, parse_messages
+from stream_ad.decoding.choice import find_field
 from stream_ad.errors import InputError
 from stream_ad.settings import Settings
 from stream_ad_connectors.files.delimited import split_records
@@ -113,15 +114,26 @@ class TextParser:
         table, above = found
         if len(table.names) > limits.MAX_FIELDS:
             raise InputError(f"{self.origin} has {limits.TOO_WIDE}")
+        if not self.like:
+            self._require_named_fields(table)
         self._advance(sum(map(len, head[:above])), above)
         self.cursor = self.cursor._replace(table=table)
         return True
+
+    def _require_named_fields(self, table: Table) -> None:
+        """A table never gains a field, so a slip of the keyboard need not wait for more input."""
+        try:
+            for option in ("key", "values"):
+                for name in getattr(self.settings, option):
+                    find_field(name, table.names, f"--{option}")
+        except InputError as error:
+            raise InputError(f"{self.origin}: {error}") from None
 
     def _check_start(self) -> None:
         start = self.pending[: limits.MAX_RECORD_BYTES + 1]
         if start.startswith(b"PAR1"):
             raise InputError(f"{self.origin}: Parquet can only be read from a whole, uncompressed file")
-        if b"\0" in start[:64]:
+        if re.search(rb"[\0-\x08\x0e-\x19]", start[:64]):
             raise InputError(f"{self.origin} is not UTF-8 text: save it as UTF-8 CSV, JSON Lines or Parquet")
         if len(start) > limits.MAX_RECORD_BYTES and b"\n" not in start and b"\r" not in start:
             raise InputError(
