@@ -63,7 +63,7 @@ def score(frame: Any, **settings: Any) -> Result:
         raise InputError(f"score() takes a pandas or polars frame, not a {type(frame).__name__}: see run()")
     source = MemorySource(_from_pandas(frame) if is_pandas else frame.lazy().collect())
     zone = _put_in_time_order(source, Settings(**settings))
-    sinks = {setting: MemorySink() for setting in STREAMS.values()}
+    sinks: dict[str, Any] = {setting: MemorySink() for setting in STREAMS.values()}
     summary = run(source, **settings | sinks)
     if summary.rejected:
         log.warning("%s left out: see the result's dead_letters", count(summary.rejected, "bad row"))
