@@ -1,10 +1,9 @@
 """Fitted estimators on a stream."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from river.base import AnomalyDetector
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,7 +27,9 @@ class Frozen(AnomalyDetector):
     with no value at all scores 0.
     """
 
-    def __init__(self, score: Any, fields: list[Hashable], typical: np.ndarray) -> None:
+    def __init__(
+        self, score: Callable[[np.ndarray], np.ndarray], fields: list[Hashable], typical: np.ndarray
+    ) -> None:
         self.score, self.fields, self.typical = score, fields, typical
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
@@ -40,12 +41,12 @@ class Frozen(AnomalyDetector):
             raise InputError(
                 f"the event has none of the fields {self.fields}: name them in to_stream(fields)"
             )
-        return float(self.update_many([[x.get(name) for name in self.fields]])[0])  # type: ignore[list-item]
+        return float(self.update_many([[x.get(name) for name in self.fields]])[0])
 
-    def update_many(self, values: ArrayLike) -> np.ndarray:
+    def update_many(self, values: Any) -> np.ndarray:
         """The score of each row. A frame's columns are matched by name, and an array's by position."""
         try:
-            rows = np.asarray(values[self.fields] if hasattr(values, "columns") else values, np.float64)  # type: ignore
+            rows = np.asarray(values[self.fields] if hasattr(values, "columns") else values, np.float64)
         except (TypeError, ValueError) as error:
             raise InputError(f"values must be numbers: {error}") from None
         rows = rows[:, None] if rows.ndim == 1 else rows

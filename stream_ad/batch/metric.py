@@ -21,7 +21,7 @@ class LocalMetric(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Compresses heavy tails, standardises, and stretches the directions in which neighbours agree.
 
     A few huge values would otherwise set a feature's scale and hide all that happens in its bulk. The
-    stretch half whitens KCM's own leave-one-out residuals. Unlike whitening the rows, it keeps clusters apart.
+    stretch half whitens KCM's own leave-one-out residuals. Whitening the rows would squash clusters.
     """
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:

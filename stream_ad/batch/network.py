@@ -76,6 +76,6 @@ def _bounded(network: torch.nn.Module, inputs: torch.Tensor, rho: float) -> torc
     output = network(inputs)
     if output.shape != inputs.shape:
         raise SettingsError(
-            f"network must keep the shape of its input, but gave {tuple(output.shape)} for {tuple(inputs.shape)}"
+            f"network must keep the shape {tuple(inputs.shape)} of its input, not give {tuple(output.shape)}"
         )
     return rho * output / (1 + output.norm(dim=1, keepdim=True))

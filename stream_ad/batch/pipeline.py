@@ -16,7 +16,7 @@ from stream_ad.batch.live import field_names
 from stream_ad.batch.metric import LocalMetric
 
 # Ten times the published cap, since more rows resolve finer structure. Probes keep the fit affordable.
-_PIPELINE_DEFAULTS = {"max_reference": 20_000, "max_probes": 1000, "assume_scaled": True}
+_PIPELINE_DEFAULTS: dict[str, Any] = {"max_reference": 20_000, "max_probes": 1000, "assume_scaled": True}
 
 
 class KCMPipeline(Pipeline):

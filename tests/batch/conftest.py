@@ -16,4 +16,5 @@ def torch():
 
 @pytest.fixture(scope="session")
 def dtaianomaly():
+    optional("dtaianomaly.anomaly_detection")  # which loads `windowing` too
     return optional("dtaianomaly")
