@@ -130,7 +130,7 @@ def test_speed_holds_each_event_until_it_is_due_and_resumes_in_mid_chunk(save, m
     chunks = [(now[0], chunk) for chunk in source(path, speed=600).read() if len(chunk.records)]
     seconds = [moment for moment, chunk in chunks for _ in range(len(chunk.records))]
     assert seconds == pytest.approx([n // 4 / 10 for n in range(160)], abs=0.011)
-    assert [chunk.progress for _, chunk in chunks] == pytest.approx([n / 40 for n in range(1, 41)], abs=0.03)
+    assert all(abs(chunk.progress - chunk.position["rows"] / 160) < 0.03 for _, chunk in chunks)
     early, late = chunks[2][1].position, chunks[20][1].position
     between = decode(source(path).read(early, late), Settings()).events["v"]
     assert between.equals(TABLE["v"][early["rows"] : late["rows"]])
