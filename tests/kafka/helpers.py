@@ -6,6 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count, islice
 
 import numpy as np
 
@@ -14,20 +15,20 @@ from stream_ad.pipeline import Pipeline
 from stream_ad.settings import Settings
 
 EPOCH = 1_770_000_000
-DEFAULTS = {"detector": "kcm"}  # Quick to warm up, and nothing here depends on which it is.
 PATIENCE = 180  # Seconds. Only a failing test waits this long.
 
 
-def make_events(hosts=12, steps=400, seed=0):
+def event_stream(hosts, seed=0):
     """A reading a minute from each host, in time order, with a spike now and then."""
     random = np.random.default_rng(seed)
-    values = 50 + random.normal(size=(steps, hosts)) + 40 * (random.random((steps, hosts)) < 0.002)
-    values[steps * 9 // 10, 0] = 500
-    return [
-        {"time": EPOCH + 60 * step, "host": f"host-{host}", "cpu": round(values[step, host], 3)}
-        for step in range(steps)
-        for host in range(hosts)
-    ]
+    for step in count():
+        values = 50 + random.normal(size=hosts) + 400 * (random.random(hosts) < 0.002)
+        for host, value in enumerate(values.round(3).tolist()):
+            yield {"time": EPOCH + 60 * step, "host": f"host-{host}", "cpu": value}
+
+
+def make_events(hosts=12, steps=400):
+    return list(islice(event_stream(hosts), hosts * steps))
 
 
 def keyed(events):
@@ -57,11 +58,12 @@ def by_key(records):
 
 
 def run(source, **settings):
-    return Pipeline([source], Settings(**DEFAULTS | settings)).run()
+    return Pipeline([source], Settings(**settings)).run()
 
 
 def file_replay(folder, events, **settings):
     """The scores and the incidents of the same events from a file, by key."""
+    (folder / "replayed.jsonl").unlink(missing_ok=True)
     source = write_lines(folder / "replayed.jsonl", events)
     scores, incidents = folder / "replayed-scores.jsonl", folder / "replayed-incidents.jsonl"
     run(source, to=scores, incidents=incidents, **{"key": "host"} | settings)
@@ -71,7 +73,7 @@ def file_replay(folder, events, **settings):
 @contextlib.contextmanager
 def running(source, observers=(), **settings):
     """A pipeline in a thread, stopped on leaving."""
-    pipeline = Pipeline([source], Settings(**DEFAULTS | settings), observers=observers)
+    pipeline = Pipeline([source], Settings(**settings), observers=observers)
     with ThreadPoolExecutor(1) as pool:
         outcome = pool.submit(pipeline.run)
         try:
@@ -95,7 +97,8 @@ class Gate:
         self.reached, self.opened = threading.Event(), threading.Event()
 
     def observe(self, output):
-        if output.scores.height:
+        if output.scores.height and not self.reached.is_set():
+            self.first = output
             self.reached.set()
             self.opened.wait(PATIENCE)
 
@@ -110,13 +113,7 @@ class Workers(contextlib.ExitStack):
 
     def start(self, *arguments):
         log = self._folder / f"worker-{len(self.started)}.log"
-        command = [
-            sys.executable,
-            "-c",
-            "from stream_ad.command import main; main()",
-            "run",
-            "--detector=kcm",
-        ]
+        command = [sys.executable, "-c", "from stream_ad.command import main; main()", "run"]
         command += map(str, arguments)
         with log.open("w") as output:
             process = subprocess.Popen(command, stdout=output, stderr=output)

@@ -3,15 +3,20 @@
 import json
 import logging
 import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
+from stream_ad_connectors.kafka import reader
 from stream_ad_connectors.kafka.placement import home
 
 from scripts.kafka_client import Message
-from stream_ad.errors import InputError, SettingsError
+from stream_ad.errors import InputError, SettingsError, StreamAdError
+from tests.http_server import http_server
 from tests.kafka.helpers import (
     Gate,
     by_key,
@@ -23,6 +28,7 @@ from tests.kafka.helpers import (
     running,
     wait_for,
 )
+from tests.test_monitoring import scrape
 
 pytestmark = pytest.mark.kafka
 
@@ -211,6 +217,39 @@ def test_snapshots_without_offsets_are_no_silent_fresh_start(kafka, tmp_path):
         second.run(keyed(EVENTS[:100]), f"group={first.group}", state=tmp_path)
 
 
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_a_misspelt_field_commits_nothing(kafka, partitions):
+    job = Job(kafka, partitions)
+    with pytest.raises(InputError, match="no field 'cpuu'"):
+        job.run(keyed(EVENTS[:100]), values="cpuu")
+    assert job.run(values="cpu").events == 100
+
+
+def test_a_bad_first_message_does_not_stop_a_service(kafka, caplog):
+    job = Job(kafka)
+    kafka.produce(job.input, [Message(None, b"hello")])
+    with running(kafka.url(job.input), **job.outputs):
+        wait_for(lambda: "no message so far can be scored" in caplog.text)
+        kafka.produce(job.input, keyed(EVENTS[:100]))
+        job.scored(100)
+        [letter] = job.read(job.dead_letters, 1)
+    assert letter["record"] == "hello"
+
+
+def test_the_input_cannot_be_the_output_under_another_name(kafka):
+    job = Job(kafka)
+    with pytest.raises(SettingsError, match="both input and output"):
+        job.run(to=kafka.url(job.input).replace("127.0.0.1", "localhost"))
+
+
+def test_the_example_finds_incidents(kafka):
+    example = Path(__file__).parents[2] / "examples" / "kafka_service.py"
+    printed = subprocess.run(
+        [sys.executable, example, kafka.address], capture_output=True, text=True, check=True
+    )
+    assert "api-1" in printed.stdout
+
+
 def test_scores_can_be_dropped(kafka):
     job = Job(kafka)
     job.run(keyed(EVENTS), to=os.devnull)
@@ -250,3 +289,30 @@ def members(kafka, group):
     [described] = kafka.admin(lambda admin: admin.describe_consumer_groups([group]))
     _, _, state, _, _, joined, *_ = described.groups[0]
     return len(joined) if state == "Stable" else 0
+
+
+def test_an_incident_that_the_webhook_refused_is_posted_by_the_next_run(kafka, expected):
+    job = Job(kafka)
+    with http_server(lambda request: (403, b"")) as server, pytest.raises(StreamAdError, match="403"):
+        job.run(keyed(EVENTS), incidents=server.url)
+    with http_server() as server:
+        job.run(incidents=server.url)
+    assert job.scored() == expected[0]
+    posted = {request.headers["Idempotency-Key"] for request in server.requests}
+    assert posted >= {f"{record['id']}-open" for records in expected[1].values() for record in records}
+
+
+def test_a_backlog_is_taken_in_bounded_rounds_and_shows_as_lag(kafka, monkeypatch):
+    monkeypatch.setattr(reader, "POLL_MESSAGES", 1000)
+    job, gate = Job(kafka, partitions=1), Gate()
+    kafka.produce(job.input, keyed(EVENTS))
+    with running(kafka.url(job.input), [gate], port=0, **job.outputs) as pipeline:
+        wait_for(gate.reached.is_set)
+        assert pipeline.summary.events == 1000
+        gate.opened.set()
+        monitor = pipeline.observers[-1]
+        wait_for(lambda: scrape(monitor).get(("lag", f"{job.group}.0")) == 0)
+        metrics = scrape(monitor)
+    assert gate.first.lag == len(EVENTS) - 1000
+    assert metrics["keys", f"{job.group}.0"] == 12
+    assert metrics["latency_seconds_count",] == 5

@@ -38,7 +38,7 @@ class Options(pydantic.BaseModel, frozen=True, extra="forbid", validate_default=
     message_key: bool = True
     repartition: bool | None = None
     registry: str | None = Field(None, pattern="^https?://[^@]+$")
-    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "snappy"  # The cheapest in aiokafka.
     tls: bool | None = None
     ca: pydantic.FilePath | None = None
     certificate: pydantic.FilePath | None = None

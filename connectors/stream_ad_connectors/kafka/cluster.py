@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 
 from stream_ad.errors import InputError, StreamAdError
 from stream_ad_connectors.kafka.address import Address
@@ -166,7 +167,8 @@ class Cluster:
 
         async def connect(host: str, port: int) -> None:
             async with asyncio.timeout(CONNECT_SECONDS):
-                (await create_conn(host, port, **self._connection)).close()
+                with contextlib.closing(await create_conn(host, port, **self._connection)) as connection:
+                    await connection.send(MetadataRequest([]))  # Only now does a broker miss a login.
 
         for attempt in asyncio.as_completed(
             [connect(*host[:2]) for host in collect_hosts(self.address.brokers)]

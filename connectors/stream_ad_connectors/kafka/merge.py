@@ -95,9 +95,10 @@ class Merger:
             partition: np.maximum.accumulate([-1, *[message.timestamp for message in held.messages]])
             for partition, held in self._held.items()
         }
-        # A full partition lets go of its newest millisecond too, lest it wait for itself.
-        reaches = [stamps[p][-1] + (p in full) for p in self._held if p in full or self.reader.lag(p)]
-        horizon = min(reaches, default=math.inf)
+        reaches = {p: stamps[p][-1] for p in self._held if p in full or self.reader.lag(p)}
+        for partition in full:
+            reaches[partition] += stamps[partition][1] == stamps[partition][-1]  # Lest it wait for itself.
+        horizon = min(reaches.values(), default=math.inf)
         released = []
         for partition, held in self._held.items():
             count = np.searchsorted(stamps[partition][1:], horizon)

@@ -1,7 +1,8 @@
 """What a group's workers must agree on. The first decides, and it is kept beside every committed offset."""
 
 import logging
-from collections import defaultdict
+import sys
+from contextlib import closing
 
 import msgspec
 import polars as pl
@@ -14,15 +15,11 @@ from stream_ad.errors import InputError, SettingsError
 from stream_ad_connectors.kafka.cluster import Cluster
 from stream_ad_connectors.kafka.group import committed
 from stream_ad_connectors.kafka.job import Job
-from stream_ad_connectors.kafka.merge import identify
-from stream_ad_connectors.kafka.placement import PARTITIONERS, home
+from stream_ad_connectors.kafka.placement import home
 from stream_ad_connectors.kafka.reader import Reader
+from stream_ad_connectors.kafka.survey import fitting_partitioners, sample
 from stream_ad_connectors.kafka.writer import Writer
 
-SAMPLE_MESSAGES = 500
-"""From each end of each partition, to see how the producers place their series."""
-SAMPLE_SECONDS = 1
-"""How long to listen to a topic that was empty."""
 _STRAY = "its series belongs on another partition; see the option `repartition`"
 
 log = logging.getLogger("stream_ad")
@@ -72,11 +69,11 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 def agree(cluster: Cluster, job: Job) -> Plan | None:
-    """The group's plan, or None if the run ends before the topic has shown a message."""
+    """The group's plan, or None if the run ends before the topic has a message to score."""
     partitions = cluster.partitions(job.address.topic)
     if plan := _stored(cluster, job, partitions):
         return _checked(plan, job, partitions)
-    if not (plan := _decide(cluster, job, partitions)):
+    if not (plan := _decide(cluster, job)):
         return None
     # Of workers that start together, only the last to take this name can commit, so one plan wins.
     writer = cluster.run(Writer.start(cluster, job.name("plan")))
@@ -84,6 +81,7 @@ def agree(cluster: Cluster, job: Job) -> Plan | None:
         plan = earlier
     else:
         cluster.run(writer.commit([], job.group, _first_offsets(cluster, job, plan)))
+        log.info("started the consumer group %s", job.group)
     cluster.run(writer.stop())
     return _checked(plan, job, partitions)
 
@@ -96,13 +94,12 @@ def _stored(cluster: Cluster, job: Job, partitions: int) -> Plan | None:
 def _first_offsets(cluster: Cluster, job: Job, plan: Plan) -> dict[TopicPartition, OffsetAndMetadata]:
     topic = job.address.topic
     reset = cluster.run(committed(cluster, job.group, topic, plan.partitions))
-    if not reset:
-        if any(job.pipeline.partition(job.name(each)).restore(2**63) for each in range(plan.partitions)):
-            raise InputError(
-                f"{job.pipeline.settings.state} has snapshots of group {job.group}, but Kafka has no "
-                "offsets for it: they expired or were deleted. Set them, or give a new --state folder"
-            )
-        log.info("group %s is new", job.group)
+    names = map(job.name, range(plan.partitions))
+    if not reset and any(job.pipeline.partition(name).restore(sys.maxsize) for name in names):
+        raise InputError(
+            f"{job.pipeline.settings.state} has snapshots of group {job.group}, but Kafka has no offsets "
+            "for it: they expired or were deleted. Set them, or give a new --state folder"
+        )
     offsets = {each: plan.beside(offset, origin=offset) for each, offset in job.start.items()}
     offsets |= {each: plan.beside(entry.offset) for each, entry in reset.items()}
     return {TopicPartition(topic, each): entry for each, entry in offsets.items()}
@@ -122,47 +119,18 @@ def _checked(plan: Plan, job: Job, partitions: int) -> Plan:
     return plan if wish is None else msgspec.structs.replace(plan, partitioners=[])
 
 
-def _decide(cluster: Cluster, job: Job, partitions: int) -> Plan | None:
-    """Repartition, unless the message key names the series and a usual partitioner placed every message."""
-    key, wish = list(job.pipeline.settings.key), job.address.options.repartition
-    if wish is not None or partitions == 1:
-        return Plan(partitions, key, bool(wish))
-    if not (messages := _sample(cluster, job)):
+def _decide(cluster: Cluster, job: Job) -> Plan | None:
+    decoder, wish, partitions = (
+        Decoder(job.pipeline.settings),
+        job.address.options.repartition,
+        len(job.start),
+    )
+    with closing(Reader(cluster, job.address.topic)) as reader:
+        messages = sample(reader, job, decoder)
+    if not (messages and decoder.choice):
         return None
-    records, decoder = job.messages.to_records(messages), Decoder(job.pipeline.settings)
-    found = identify(decoder, records)
-    sound = found["sound"] if found["sound"].any() else ~found["sound"]
-    if RECORD_KEY in records and found["key"].eq_missing(records[RECORD_KEY]).filter(sound).all():
-        places = defaultdict(set)
-        for row in sound.arg_true():
-            places[messages[row].key].add(messages[row].partition)
-        fitting = [
-            name
-            for name in PARTITIONERS
-            if all(
-                key is not None and where == {home(key, partitions, name)} for key, where in places.items()
-            )
-        ]
-        if fitting:
-            return Plan(partitions, decoder.choice.keys if key and decoder.choice else key, False, fitting)
-    return Plan(partitions, key, True)
-
-
-def _sample(cluster: Cluster, job: Job) -> list[ConsumerRecord]:
-    reader = Reader(cluster, job.address.topic)
-    messages: list[ConsumerRecord] = []
-    first, last = (reader.offsets(job.start, at) for at in ("earliest", "latest"))
-    for starts in (job.start, {each: max(first[each], last[each] - SAMPLE_MESSAGES) for each in last}):
-        reader.limits = {each: min(last[each], starts[each] + SAMPLE_MESSAGES) for each in last}
-        reader.follow(starts)
-        messages += reader.drain()
-    if not job.end and len(messages) < SAMPLE_MESSAGES:
-        reader.limits = {}
-        if not messages:
-            log.info("waiting for the first messages of %s", job.address.topic)
-        while not messages and not job.pipeline.stopping.is_set():
-            messages += reader.listen(SAMPLE_SECONDS / 4)
-            job.report()
-        messages += reader.listen(SAMPLE_SECONDS)
-    reader.close()
-    return messages
+    key = decoder.choice.keys if job.pipeline.settings.key else []
+    if wish is not None or partitions == 1:
+        return Plan(partitions, key, repartition=bool(wish))
+    partitioners = fitting_partitioners(messages, job, decoder)
+    return Plan(partitions, key, not partitioners, partitioners)

@@ -1,12 +1,14 @@
 """A topic as the input of a run."""
 
+import gc
 import logging
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from stream_ad.connector import Chunk, Position
-from stream_ad.errors import InputError
+from stream_ad.errors import InputError, SettingsError
 from stream_ad.pipeline import Pipeline
 from stream_ad.settings import Settings
 from stream_ad_connectors.kafka.address import Address
@@ -14,7 +16,7 @@ from stream_ad_connectors.kafka.cluster import Backoff, Cluster, KafkaTrouble
 from stream_ad_connectors.kafka.job import Job
 from stream_ad_connectors.kafka.merge import Merger
 from stream_ad_connectors.kafka.messages import Messages
-from stream_ad_connectors.kafka.reader import Offsets, Reader
+from stream_ad_connectors.kafka.reader import POLL_MESSAGES, Offsets, Reader
 from stream_ad_connectors.kafka.sink import KafkaSink
 from stream_ad_connectors.kafka.worker import work
 from stream_ad_connectors.webhook import WebhookSink
@@ -22,6 +24,17 @@ from stream_ad_connectors.webhook import WebhookSink
 POLL_SECONDS = 0.1
 
 log = logging.getLogger("stream_ad")
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Every message is an object, in no cycle. By default the collector would visit each several times."""
+    before = gc.get_threshold()
+    gc.set_threshold(5 * POLL_MESSAGES)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class KafkaSource:
@@ -40,6 +53,7 @@ class KafkaSource:
             self._start = reader.offsets(partitions, address.options.start)
             self._end = reader.offsets(partitions, "latest") if address.options.until else {}
 
+    @_collecting_seldom()
     def drive(self, pipeline: Pipeline) -> None:
         """Work in a consumer group if the output can commit together with the input, or else alone."""
         self._stopping = pipeline.stopping
@@ -51,6 +65,8 @@ class KafkaSource:
             for name, sink in sinks.items()
             if isinstance(sink, KafkaSink) and sink.cluster_id == self._cluster_id
         }
+        if any(sink.address.topic == self.address.topic for sink in topics.values()):
+            raise SettingsError(f"the topic {self.address.topic!r} is both input and output; choose another")
         webhooks = {name: sink for name, sink in sinks.items() if isinstance(sink, WebhookSink)}
         if pipeline.settings.to and topics and len(topics) + len(webhooks) == len(sinks):
             work(Job(pipeline, self.address, self._messages, topics, webhooks, self._start, self._end))
@@ -58,7 +74,7 @@ class KafkaSource:
         if any(isinstance(sink, KafkaSink) for sink in sinks.values()):
             log.warning(
                 "not every output can join a transaction of this cluster, so this run is in no consumer "
-                "group: start only one, and give it --state so that a restart repeats nothing"
+                "group: start only one, and give it --state so that a restart resumes"
             )
         pipeline.consume(self)
 

@@ -55,7 +55,7 @@ class Scoring:
         if old.messages:
             self._score(old)
         self._output = self._score(new)
-        self._oldest = new.messages[0].timestamp / 1000 if new.messages else None
+        self._oldest = next((m.timestamp / 1000 for m in new.messages if m.timestamp > 0), None)
         self.position = stretch.stop
         if self.position <= self._committed:
             return
