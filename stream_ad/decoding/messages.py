@@ -16,6 +16,7 @@ OBJECT = "{...}"
 """Stands for a nested object under its own name, so that one in place of a number is noticed."""
 _MAX_CELLS = 16_000_000
 """Rows times columns in one frame. Only records that keep inventing field names come near it."""
+_FEW_FIELDS = 100
 _decode = msgspec.json.Decoder().decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -133,6 +134,9 @@ def _kept(fields: dict[str, list[Cells]], rows: int, settings: Settings) -> list
     """The fields that the settings name, and as many of the commonest as fit."""
     named = {name.casefold() for name in (*settings.key, *settings.values, settings.time or "")}
     ranked = sorted(fields, key=lambda path: (path.casefold() not in named, -len(fields[path][0][0])))
+    if settings.values:  # Of the others only the time can matter, and that is no rare field.
+        common = sum(100 * len(parts[0][0]) >= rows for parts in fields.values())
+        ranked = ranked[: max(common, _FEW_FIELDS) + len(named)]
     cells = max(_MAX_CELLS, 2 * sum(len(parts[0][0]) for parts in fields.values()))
     return sorted(ranked[: cells // max(rows, 1) + len(named)])
 

@@ -134,6 +134,13 @@ def test_messages_that_keep_inventing_fields_stay_bounded():
     assert records["v"].count() == 30_000
 
 
+def test_a_named_field_is_kept_however_rare():
+    messages = [b'{"time": 1, "user%d": 1}' % n for n in range(3000)]
+    records = parse_messages(messages, pl.Series(range(3000)), Settings(values="USER999"))
+    assert (records["time"].count(), records["user999"].count()) == (3000, 1)
+    assert records.width < 200
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_neither_chunks_nor_restarts_change_the_result(seed):
     rng = random.Random(seed)

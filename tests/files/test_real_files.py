@@ -170,6 +170,7 @@ def test_a_header_alone_gives_columns_and_no_rows(save):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("\n" * 1_000_000, "no header in its first 100 lines"),
         ("date,v\n01/02/2024,1\n02/02/2024,1\n", "--date-order"),
         ('a,b\nx,"1,234"\ny,"2,500"\n', "--decimal"),
         ("a;b\nx;987\n" + "x;1.234\n" * 5, "--decimal"),

@@ -42,10 +42,12 @@ def follow(path: Path, settings: Settings, cursor: Cursor) -> Iterator[Part]:
                 streams, reached = _rotated_since(path, cursor, files)
                 if not streams and not was_rotated:
                     raise changed(path)
-                if not streams:
+                if not streams and cursor.offset:
                     log.warning(
                         "%s was replaced, and its old content is gone; reading it from the start", path
                     )
+                if _is_renamed(path, live):
+                    continue  # Rotated again just now, so it would be read twice.
                 like = cursor.table or like
                 for stream in streams:
                     parser = TextParser(str(path), settings, reached, like)
@@ -88,11 +90,15 @@ def _tail(path: Path, file: io.BufferedReader, parser: TextParser) -> Iterator[P
 
 def _is_replaced(path: Path, file: io.BufferedReader) -> bool:
     """While the new file is empty, the writer may still be adding to the old one."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return False
-    return status.st_size > 0 and not os.path.samestat(status, os.fstat(file.fileno()))
+    with suppress(FileNotFoundError):
+        return _is_renamed(path, file) and path.stat().st_size > 0
+    return False
+
+
+def _is_renamed(path: Path, file: io.BufferedReader) -> bool:
+    with suppress(FileNotFoundError):
+        return not os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    return True
 
 
 def _open_when_there(path: Path) -> io.BufferedReader:

@@ -71,6 +71,8 @@ class TextParser:
             if final
             else 1 + max(self.pending.rfind(b"\n"), self.pending.rfind(b"\r", 0, -1))
         )
+        if not end:  # Few, large reads get through an overlong line soonest.
+            self.wanted = max(self.wanted, min(len(self.pending), _MOST_BYTES))
         if len(self.pending) - end > _MOST_PENDING_BYTES:
             raise InputError(
                 f"{self.origin}: line {self.cursor.line + 1:,} is {limits.TOO_LONG}, and has no end"
@@ -94,15 +96,15 @@ class TextParser:
         self._check_start()
         head = self.pending[:end].splitlines(keepends=True)[:HEAD_LINES]
         lines = b"".join(head).decode("utf-8-sig", "replace")
-        if not lines.strip():
-            return False
         format = self.settings.format or named_format(Path(self.origin))
         if re.match(r"\s*(\[\s*({|$)|{\s*\n)", lines):
             raise InputError(
                 f"{self.origin} is one JSON document rather than one record a line: "
                 "convert it, as with `jq -c '.[]'`"
             )
-        if format == "jsonl" or (not self.settings.format and re.search(r'(\A\s*|^){\s*["}]', lines, re.M)):
+        if (format == "jsonl" and head) or (
+            not self.settings.format and re.search(r'(\A\s*|^){\s*["}]', lines, re.M)
+        ):
             return True
         named = {*self.settings.key, *self.settings.values, self.settings.time or ""}
         complete = final or len(head) == HEAD_LINES
