@@ -126,3 +126,29 @@ def test_a_closed_pipe_is_no_error(inputs):
         process.stdout.close()
         assert "rror" not in process.stderr.read()
     assert process.returncode == 0
+
+
+def test_kill_9_while_following_a_file_that_ends_in_half_a_line_and_is_rotated(tmp_path):
+    sound, log = EVENTS.filter(pl.col("cpu").ne_missing("oops")), tmp_path / "app.csv"
+    first, second = sound[:3000].write_csv(), sound[3000:].write_csv()
+    half = first.index("\n", len(first) // 2) - 2
+    settings = flags(key="host", follow=True, to=tmp_path / "scores.csv", state=tmp_path / "state")
+
+    def follow_until(rows, stop):
+        with subprocess.Popen([*COMMAND, "run", log, *settings], stderr=subprocess.PIPE) as process:
+            wait_for_rows(tmp_path / "scores.csv", rows, process)
+            while not any(tmp_path.glob("state/input/snapshot-*")):
+                time.sleep(0.02)
+            process.send_signal(stop)
+        return process.returncode
+
+    log.write_text(first[:half])
+    follow_until(first[:half].count("\n"), signal.SIGKILL)
+    with log.open("a") as file:
+        file.write(first[half:])
+    log.rename(tmp_path / "app.csv.1")
+    log.write_text(second)
+    assert follow_until(len(sound) + 1, signal.SIGTERM) == 0
+    sound.write_csv(tmp_path / "whole.csv")
+    run(tmp_path / "whole.csv", key="host", to=tmp_path / "unbroken.csv")
+    assert (tmp_path / "scores.csv").read_bytes() == (tmp_path / "unbroken.csv").read_bytes()
