@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
+from aiokafka.protocol.admin import DeleteGroupsRequest
 from stream_ad_connectors.kafka import reader
 from stream_ad_connectors.kafka.placement import home
 
@@ -137,6 +138,14 @@ def test_a_series_on_several_partitions_is_brought_together(kafka, expected, tmp
     [letter] = job.read(job.dead_letters, 1)
     [bad] = [message for message in kafka.consume(job.input) if message.value == b"{"]
     assert (letter["origin"], letter["place"]) == (f"{job.input}-2", bad.offset)
+
+
+def test_copies_left_by_an_earlier_group_are_not_scored(kafka):
+    first, second = Job(kafka), Job(kafka)
+    options = f"repartition=true&group={first.group}"
+    first.run(keyed(EVENTS[:100]), options)
+    kafka.admin(lambda admin: admin._send_request(DeleteGroupsRequest([first.group])))
+    assert second.run(keyed(EVENTS[:60]), options).events == 60
 
 
 def test_messages_with_no_key_are_one_series_in_the_order_of_their_timestamps(kafka):

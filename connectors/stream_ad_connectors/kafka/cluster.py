@@ -145,11 +145,8 @@ class Cluster:
             new = NewTopic(topic, partitions, replication_factor=1)
             new.replication_factor = -1  # The cluster's default, which the constructor does not allow.
             code, cause = (await self.admin.create_topics([new])).topic_errors[0][1:]
-            if (
-                code
-                and topic not in await self.admin.list_topics()
-                and code != errors.TopicAlreadyExistsError.errno
-            ):
+            exists = code in (0, errors.TopicAlreadyExistsError.errno)
+            if not exists and topic not in await self.admin.list_topics():
                 raise InputError(f"cannot create the topic {topic!r} at {self._brokers}: {cause}")
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(CONNECT_SECONDS):

@@ -16,7 +16,7 @@ from stream_ad_connectors.kafka.cluster import Cluster
 from stream_ad_connectors.kafka.group import committed
 from stream_ad_connectors.kafka.job import Job
 from stream_ad_connectors.kafka.placement import home
-from stream_ad_connectors.kafka.reader import Reader
+from stream_ad_connectors.kafka.reader import Reader, high_watermarks
 from stream_ad_connectors.kafka.survey import fitting_partitioners, sample
 from stream_ad_connectors.kafka.writer import Writer
 
@@ -102,7 +102,24 @@ def _first_offsets(cluster: Cluster, job: Job, plan: Plan) -> dict[TopicPartitio
         )
     offsets = {each: plan.beside(offset, origin=offset) for each, offset in job.start.items()}
     offsets |= {each: plan.beside(entry.offset) for each, entry in reset.items()}
-    return {TopicPartition(topic, each): entry for each, entry in offsets.items()}
+    first = {TopicPartition(topic, each): entry for each, entry in offsets.items()}
+    return first | _first_repartition_offsets(cluster, job, plan) if plan.repartition else first
+
+
+def _first_repartition_offsets(
+    cluster: Cluster, job: Job, plan: Plan
+) -> dict[TopicPartition, OffsetAndMetadata]:
+    """Past any copies that an earlier group of this name left behind."""
+    topic = job.repartition_topic
+    if cluster.ensure_topic(topic, plan.partitions) != plan.partitions:
+        raise InputError(f"the topic {topic!r} must have {plan.partitions} partitions, as the input has")
+    kept = cluster.run(committed(cluster, job.group, topic, plan.partitions))
+    ends = high_watermarks(cluster, topic, plan.partitions)
+    return {
+        TopicPartition(topic, each): plan.beside(end, origin=end)
+        for each, end in ends.items()
+        if each not in kept
+    }
 
 
 def _checked(plan: Plan, job: Job, partitions: int) -> Plan:

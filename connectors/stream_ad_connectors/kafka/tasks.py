@@ -29,12 +29,12 @@ class Scoring:
     """One partition's models. They start from a snapshot and replay silently up to the committed offset."""
 
     def __init__(
-        self, cluster: Cluster, job: Job, plan: Plan, source: TopicPartition, writer: Writer, among: int
+        self, cluster: Cluster, job: Job, plan: Plan, source: TopicPartition, writer: Writer
     ) -> None:
         """`writer` has been started, so the committed offset can no longer move."""
         self.writer = writer
         self._cluster, self._job, self._plan, self._source = cluster, job, plan, source
-        self._models = job.pipeline.partition(job.name(source.partition), among)
+        self._models = job.pipeline.partition(job.name(source.partition), among=plan.partitions)
         offsets = cluster.run(committed(cluster, job.group, source.topic, plan.partitions))
         entry = offsets.get(source.partition)
         self._committed = entry.offset if entry else 0
@@ -59,10 +59,9 @@ class Scoring:
         self.position = stretch.stop
         if self.position <= self._committed:
             return
+        # Before the commit, so that a crash repeats a post and never loses one.
         for name, webhook in self._job.webhooks.items():
-            webhook.write(
-                getattr(self._output, name)
-            )  # Before the commit: a crash repeats it, never loses it.
+            webhook.write(getattr(self._output, name))
         topics = self._job.topics.items()
         parcels = [parcel for name, topic in topics for parcel in topic.parcels(getattr(self._output, name))]
         offsets = {self._source: self._plan.beside(self.position, self._origin)}
@@ -73,11 +72,12 @@ class Scoring:
         if self._pending:
             self._pending.result()
             self._pending, self._committed = None, self.position
-        self._job.pipeline.publish(
-            self._output._replace(lag=lag, latency=self._oldest and time.time() - self._oldest)
-        )
-        if self._models.snapshot_due:
-            self.snapshot()
+        latency = self._oldest and time.time() - self._oldest
+        self._job.pipeline.publish(self._output._replace(lag=lag, latency=latency))
+
+    @property
+    def snapshot_due(self) -> bool:
+        return self.position > self._saved and self._models.snapshot_due
 
     def snapshot(self) -> None:
         if self.position > self._saved:

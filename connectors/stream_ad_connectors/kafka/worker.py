@@ -6,6 +6,7 @@ to the committed offset.
 
 import logging
 import time
+from collections.abc import Sequence
 
 from aiokafka import TopicPartition
 
@@ -44,10 +45,7 @@ class Worker:
         self._cluster, self._job, self._plan = cluster, job, plan
         topics = [job.address.topic]
         if plan.repartition:
-            log.info(
-                "a series may be on several partitions, so messages go through %s", job.repartition_topic
-            )
-            cluster.ensure_topic(job.repartition_topic, plan.partitions)
+            log.info("series may span partitions, so messages go through %s", job.repartition_topic)
             topics.insert(0, job.repartition_topic)
         self._reader = Reader(cluster, topics[0])
         self._reader.limits = {} if plan.repartition else job.end
@@ -70,6 +68,9 @@ class Worker:
                 for partition, task in self._tasks.items():
                     task.process(stretches.get(partition))
                 self._settle()
+                # One snapshot a round, so that output never waits for them all.
+                if due_task := next((task for task in self._tasks.values() if task.snapshot_due), None):
+                    due_task.snapshot()
                 if stretches:
                     backoff.reset()
             for task in self._tasks.values():
@@ -111,22 +112,16 @@ class Worker:
         if time.monotonic() < self._claim_after:
             return
         if added := sorted(assigned - self._tasks.keys()):
-            log.info(
-                "group %s: this worker has partitions %s",
-                self._job.group,
-                ", ".join(map(str, sorted(assigned))),
-            )
+            log.info("group %s: this worker has partitions %s", self._job.group, sorted(assigned))
             for partition, writer in zip(added, self._start_writers(added), strict=True):
                 source = TopicPartition(self._reader.topic, partition)
-                self._tasks[partition] = Scoring(
-                    self._cluster, self._job, self._plan, source, writer, len(assigned)
-                )
+                self._tasks[partition] = Scoring(self._cluster, self._job, self._plan, source, writer)
             self._reader.follow({partition: task.position for partition, task in self._tasks.items()})
         if self._plan.repartition and 0 in assigned and not self._forwarding:
             [writer] = self._start_writers(["repartition"])
             self._forwarding = Forwarding(self._cluster, self._job, self._plan, writer)
 
-    def _start_writers(self, parts: list) -> list[Writer]:
+    def _start_writers(self, parts: Sequence[int | str]) -> list[Writer]:
         compression = self._job.output.options.compression
         starts = [Writer.start(self._cluster, self._job.name(part), compression) for part in parts]
         return [started.result() for started in [self._cluster.submit(start) for start in starts]]
