@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -107,8 +106,7 @@ class KAR(KCM):
 
     def to_stream(self, fields: Sequence[Hashable] | None = None) -> AnomalyDetector:
         """A river detector that gives `anomaly_score` for each event, and learns nothing."""
-        names, frozen = field_names(self, fields), copy.deepcopy(self)
-        return Frozen(partial(frozen._scores, leave_out=False), names, np.median(self.reference_, axis=0))
+        return Frozen(self, field_names(self, fields), np.median(self.reference_, axis=0))
 
     def _correction(self, rows: np.ndarray) -> np.ndarray:
         from stream_ad.batch import network

@@ -1,10 +1,12 @@
 """Fitted estimators on a stream."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import copy
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from river.base import AnomalyDetector
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from stream_ad.errors import InputError, SettingsError
@@ -21,16 +23,17 @@ def field_names(estimator: Any, fields: Sequence[Hashable] | None) -> list[Hasha
 
 
 class Frozen(AnomalyDetector):
-    """A river detector that scores with a fitted function and learns nothing.
+    """A river detector that gives a fitted estimator's `anomaly_score`, and learns nothing.
 
     A value that is absent, None, NaN or infinite is replaced by its column's `typical` one, and an event
     with no value at all scores 0.
     """
 
-    def __init__(
-        self, score: Callable[[np.ndarray], np.ndarray], fields: list[Hashable], typical: np.ndarray
-    ) -> None:
-        self.score, self.fields, self.typical = score, fields, typical
+    def __init__(self, estimator: Any, fields: list[Hashable], typical: np.ndarray) -> None:
+        self.estimator, self.fields, self.typical = copy.deepcopy(estimator), fields, typical
+        # Fields are matched here, so the estimator must not warn that it gets bare arrays.
+        first_step = self.estimator[0] if isinstance(estimator, Pipeline) else self.estimator
+        vars(first_step).pop("feature_names_in_", None)
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         """Does nothing."""
@@ -53,4 +56,5 @@ class Frozen(AnomalyDetector):
         if rows.shape[1:] != self.typical.shape:
             raise InputError(f"values must have shape (n, {len(self.fields)}), not {rows.shape}")
         known = np.isfinite(rows)
-        return np.where(known.any(axis=1), self.score(np.where(known, rows, self.typical)), 0.0)
+        scores = self.estimator.anomaly_score(np.where(known, rows, self.typical)) if len(rows) else 0.0
+        return np.where(known.any(axis=1), scores, 0.0)

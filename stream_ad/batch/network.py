@@ -11,7 +11,7 @@ from stream_ad.errors import SettingsError
 try:
     import torch
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("KAR needs PyTorch: install the extra, `uv sync --extra kar`") from error
+    raise ModuleNotFoundError("KAR needs PyTorch: in stream-ad's folder, pip install '.[kar]'") from error
 
 _HIDDEN = 256
 _LARGEST_INPUT = 1e12  # leaves float32 room for the network's gain and a square

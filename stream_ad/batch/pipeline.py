@@ -11,8 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import stream_ad
+from stream_ad.batch.kar import KAR
 from stream_ad.batch.kcm import KCM
-from stream_ad.batch.live import field_names
+from stream_ad.batch.live import Frozen, field_names
 from stream_ad.batch.metric import LocalMetric
 
 # Ten times the published cap, since more rows resolve finer structure. Probes keep the fit affordable.
@@ -20,7 +21,7 @@ _PIPELINE_DEFAULTS: dict[str, Any] = {"max_reference": 20_000, "max_probes": 100
 
 
 class KCMPipeline(Pipeline):
-    """A pipeline that also offers the methods particular to its last step, a `KCM`."""
+    """A pipeline that also offers the methods particular to its last step, a `KCM` or `KAR`."""
 
     def anomaly_score(self, X: ArrayLike) -> np.ndarray:
         """Higher is stranger."""
@@ -37,10 +38,13 @@ class KCMPipeline(Pipeline):
     def to_stream(self, fields: Sequence[Hashable] | None = None) -> AnomalyDetector:
         """A `stream_ad.KCM` that starts from the reference rows, and takes events in the original units.
 
-        A streaming KCM keeps its own standard scale up to date, so it does not inherit the metric.
+        It keeps its own standard scale up to date, so it does not inherit the metric. A pipeline that ends
+        in `KAR` is frozen whole instead.
         """
         names = field_names(self, fields)
         rows = self[:-1].inverse_transform(self[-1].reference_)
+        if isinstance(self[-1], KAR):
+            return Frozen(self, names, np.median(rows, axis=0))
         scaler = StandardScaler().fit(rows)
         bandwidth = KCM(**_PIPELINE_DEFAULTS).fit(scaler.transform(rows)).bandwidth_
         return stream_ad.KCM.from_reference(rows, scaler.mean_, scaler.scale_, bandwidth, names)

@@ -5,9 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from stream_ad.batch import KAR, KCM
+from stream_ad.batch import KAR, KCM, KCMPipeline
 
 pytestmark = pytest.mark.usefixtures("torch")
 
@@ -65,9 +66,12 @@ def test_an_unfit_network_is_named(torch):
         KAR(network=torch.nn.Identity()).fit(TRAIN)
 
 
-def test_it_scores_a_stream_frozen():
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.filterwarnings("error")
+def test_it_scores_a_stream_frozen(scaled):
     frame = pd.DataFrame(TEST, columns=list("abcd"))
-    kar = KAR(epochs=2).fit(pd.DataFrame(TRAIN, columns=list("abcd")))
+    kar = KCMPipeline([("scale", StandardScaler()), ("kar", KAR(epochs=2))]) if scaled else KAR(epochs=2)
+    kar.fit(pd.DataFrame(TRAIN, columns=list("abcd")))
     live, expected = pickle.loads(pickle.dumps(kar.to_stream())).clone(), kar.anomaly_score(frame)
     for event, score in zip(frame[list("dcba")].to_dict("records")[:20], expected, strict=False):
         live.learn_one(event)
