@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_ad.alerts import watch
 from stream_ad.alerts.budget import Budget
+from stream_ad.alerts.calendar import CALENDAR
 from stream_ad.alerts.field import FIELD, SIGNALS
 from stream_ad.alerts.records import RECORD, UNFINISHED
 from stream_ad.alerts.tail import TAIL
@@ -63,6 +64,7 @@ class Alerter:
             "alerts.score_tails": np.dtype((TAIL, (2,))),
             "alerts.fields": np.dtype((FIELD, (width,))),
             "alerts.field_tails": np.dtype((TAIL, (width, SIGNALS, 2))),
+            "alerts.calendar": CALENDAR,
         }
 
     def advance(
@@ -88,6 +90,7 @@ class Alerter:
             state["alerts.score_tails"],
             state["alerts.fields"],
             state["alerts.field_tails"],
+            state["alerts.calendar"],
             _read_only(runs),
             _read_only(values),
             _read_only(_NO_TIMES if times is None else times),

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_ad.alerts import records
-from stream_ad.alerts.field import HIGH, LARGEST, LEVEL, LOW, ROUGHNESS, SHIFT, SMALLEST, VALUE
-from stream_ad.kernels.jit import kernel
+from stream_ad.alerts.field import HIGH, LARGEST, LEVEL, LOW, ROUGHNESS, SMALLEST, VALUE
+from stream_ad.kernels.jit import Record, kernel
 
 ERRORS_IN_RANGE, STEPS_IN_RANGE = 3.76, 2.66
 """Three standard deviations of Gaussian noise, in mean absolute errors and in mean steps."""
@@ -20,52 +20,46 @@ def _bits(signal: int, *sides: int) -> int:
 
 
 _HIGHEST, _EXTREME = _bits(VALUE, HIGH), _bits(VALUE, HIGH, LOW)
-_MOVED = _bits(LEVEL, HIGH, LOW) | _bits(SHIFT, HIGH, LOW)
+_MOVED = _bits(LEVEL, HIGH, LOW)
 _NOISY, _SMOOTH = _bits(ROUGHNESS, HIGH), _bits(ROUGHNESS, LOW)
 
 
 @kernel
-def _reach(field: np.record) -> float:
+def _reach(field: Record) -> float:
     """Half the width of the expected range. A detector that fits the noise does not make it narrower."""
     return max(ERRORS_IN_RANGE * field.error, STEPS_IN_RANGE * field.noise)
 
 
 @kernel
-def departure(field: np.record) -> float:
-    """How far the value is from the expected one: beyond 1, it is outside the expected range."""
-    return min(abs(field.value - field.expected) / max(_reach(field), SMALLEST), LARGEST)
-
-
-@kernel
-def begin_episode(field: np.record) -> None:
+def begin_episode(field: Record) -> None:
     field.ever_raised = field.outside[HIGH] = field.outside[LOW] = 0
     field.worst = field.fault = 0.0
 
 
 @kernel
-def accuse(field: np.record, blame: float) -> None:
+def accuse(field: Record, blame: float) -> None:
     """Count a flagged event against the field. `blame` is the detector's."""
-    size = departure(field)
+    size = abs(field.value - field.expected)
     field.ever_raised |= field.raised
-    field.fault = max(field.fault, blame, size)
+    field.fault = max(field.fault, blame, min(size / max(_reach(field), SMALLEST), LARGEST))
     if LARGE_SHARE * size > field.worst:
         field.outside[HIGH] = field.outside[LOW] = 0
     field.at_worst, field.worst = size > field.worst, max(field.worst, size)
     if field.raised & _EXTREME:
         field.outside[HIGH if field.raised & _HIGHEST else LOW] += 1
-    elif size > 1 and size >= LARGE_SHARE * field.worst:
+    elif size > _reach(field) and size >= LARGE_SHARE * field.worst:
         field.outside[HIGH if field.value > field.expected else LOW] += 1
 
 
 @kernel
-def stands_out(field: np.record) -> bool:
+def stands_out(field: Record) -> bool:
     """Whether this very value is out of range, as opposed to following one that was."""
-    size = departure(field)
-    return field.raised & _EXTREME != 0 or (size > 1 and size >= field.worst)
+    size = abs(field.value - field.expected)
+    return field.raised & _EXTREME != 0 or (size > _reach(field) and size >= field.worst)
 
 
 @kernel
-def update(incident: np.record, fields: np.ndarray, tails: np.ndarray, now: int, opens: bool) -> None:
+def update(incident: Record, fields: np.ndarray, tails: np.ndarray, now: int, opens: bool) -> None:
     """Bring an open incident up to date with a flagged event."""
     if not len(fields):
         incident.peak, incident.kind = now, records.SHAPE
@@ -79,7 +73,7 @@ def update(incident: np.record, fields: np.ndarray, tails: np.ndarray, now: int,
 
 
 @kernel
-def _name_fields(incident: np.record, fields: np.ndarray) -> None:
+def _name_fields(incident: Record, fields: np.ndarray) -> None:
     """List the fields at fault, worst first. Those with a raised signal go before all others."""
     named, incident.blamed = incident.fields, 0
     for place in range(min(records.NAMED_FIELDS, len(fields))):
@@ -99,7 +93,7 @@ def _name_fields(incident: np.record, fields: np.ndarray) -> None:
 
 
 @kernel
-def _mark_peak(incident: np.record, field: np.record, sides: np.ndarray, now: int) -> None:
+def _mark_peak(incident: Record, field: Record, sides: np.ndarray, now: int) -> None:
     """The range is cut to what has been seen, so that a count is not expected to be negative."""
     incident.peak, incident.value = now, field.value
     incident.low = max(field.expected - _reach(field), min(-sides[LOW].peaks[0], field.expected))
@@ -107,7 +101,7 @@ def _mark_peak(incident: np.record, field: np.record, sides: np.ndarray, now: in
 
 
 @kernel
-def _kind(field: np.record) -> int:
+def _kind(field: Record) -> int:
     few, many = min(field.outside[HIGH], field.outside[LOW]), max(field.outside[HIGH], field.outside[LOW])
     if many > max(LONGEST_SPIKE, ONE_SIDED * few):
         return records.LEVEL

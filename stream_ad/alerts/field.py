@@ -4,15 +4,19 @@ import math
 
 import numpy as np
 
-from stream_ad.alerts.tail import ROUNDING, end_block, exceeds
-from stream_ad.kernels.jit import kernel
+from stream_ad.alerts.tail import LASTING, RECOVERING, ROUNDING, end_block, strength
+from stream_ad.kernels.jit import Record, kernel
 
-VALUE, LEVEL, SHIFT, ROUGHNESS = range(SIGNALS := 4)
-"""The value; its slow mean; its fast mean less the slow one; and the log of the mean size of its steps."""
+VALUE, ERROR, LEVEL, ROUGHNESS = range(SIGNALS := 4)
+"""The value; its distance from the expected one; its recent mean; and the log of its recent mean step."""
 HIGH, LOW = 0, 1
+RARITIES = (1.5, 1.5, 1.0, 3.0)
+"""Of each signal's bar. The first two mostly tell the same, and the last is seldom what users mean."""
 
-FAST, SLOW, ROUGH, USUAL = 8, 64, 16, 256
-"""Events that the means span: of values, of steps, and of what counts as the usual error."""
+RECENT, USUAL = 16, 256
+"""Events that the means span: of the level and roughness, and of what counts as the usual error."""
+EXACT = 1e-5
+"""An error below this share of the usual step is rounding."""
 LARGEST = 1e300
 """Beyond this, sums of values could overflow."""
 SMALLEST = 1e-300
@@ -22,8 +26,7 @@ FIELD = np.dtype(
     [
         ("seen", np.int64),  # values since the means began
         ("last", np.float64),
-        ("fast", np.float64),
-        ("slow", np.float64),
+        ("level", np.float64),
         ("rough", np.float64),
         ("noise", np.float64),  # the usual step
         ("error", np.float64),  # the usual distance from the expected value
@@ -53,51 +56,61 @@ def follow(mean: float, value: float, span: float) -> float:
 
 
 @kernel
-def observe(field: np.record, tails: np.ndarray, value: float, expected: float, now: int) -> None:
-    """Take in a value, and note in `field.raised` which of its signals are over their bars."""
+def observe(field: Record, tails: np.ndarray, value: float, expected: float, now: int) -> float:
+    """Take in a value. Gives the strength of the strongest signal."""
     field.value = value = min(max(value, -LARGEST), LARGEST)
-    field.expected = expected if abs(expected) <= LARGEST else field.fast if field.seen else value
-    field.since = -(2**63)
+    field.expected = expected if abs(expected) <= LARGEST else field.level if field.seen else value
+    field.since, strongest = -(2**63), 0.0
     signals = SIGNALS if tails[VALUE, HIGH].ready else 1
     if signals > 1:
         _smooth(field, _limited(field, value))
     roughness = math.log(_roughness(field))
     for index in range(signals):
-        signal = (value, field.slow, field.fast - field.slow, roughness)[index]
+        signal = (value, value - field.expected, field.level, roughness)[index]
         for side in range(2):
-            if exceeds(tails[index, side], -signal if side == LOW else signal, now):
+            tail = tails[index, side]
+            height = strength(tail, -signal if side == LOW else signal, now)
+            strongest = max(strongest, height)
+            if height > 1:
                 field.raised |= 1 << (2 * index + side)
-                field.since = max(field.since, tails[index, side].since)
+                field.since = max(field.since, tail.since)
+    return strongest
 
 
 @kernel
-def _smooth(field: np.record, value: float) -> None:
+def as_expected(field: Record) -> bool:
+    """Whether the detector foresaw the value exactly."""
+    return abs(field.value - field.expected) < EXACT * field.noise
+
+
+@kernel
+def _smooth(field: Record, value: float) -> None:
     field.seen += 1
-    field.fast = follow(field.fast, value, float(min(field.seen, FAST)))
-    field.slow = follow(field.slow, value, float(min(field.seen, SLOW)))
-    field.rough = follow(field.rough, abs(value - field.last), float(min(field.seen, ROUGH)))
+    span = float(min(field.seen, RECENT))
+    field.level = follow(field.level, value, span)
+    field.rough = follow(field.rough, abs(value - field.last), span)
     field.last = value
 
 
 @kernel
-def _roughness(field: np.record) -> float:
-    return max(field.rough, ROUNDING * abs(field.slow), SMALLEST)
+def _roughness(field: Record) -> float:
+    return max(field.rough, ROUNDING * abs(field.level), SMALLEST)
 
 
 @kernel
-def refit(field: np.record, tails: np.ndarray, memory: float, rarity: float) -> None:
+def refit(field: Record, tails: np.ndarray, memory: float, rarity: float) -> None:
     """End a block: see `end_block`."""
     if tails[VALUE, HIGH].filling:
-        size = abs(field.slow if field.seen else field.value)
+        size = abs(field.level if field.seen else field.value)
         for signal in range(SIGNALS):
-            end_block(
-                tails[signal], memory, rarity, size / _roughness(field) if signal == ROUGHNESS else size
-            )
+            scale = _roughness(field) if signal == ROUGHNESS else 1.0
+            patience = RECOVERING if signal == ERROR else LASTING
+            end_block(tails[signal], memory, rarity * RARITIES[signal], patience, size / scale)
         _set_limits(field, tails[VALUE])
 
 
 @kernel
-def learn_usual(field: np.record) -> None:
+def learn_usual(field: Record) -> None:
     """Learn from an event that is no part of an episode."""
     span = float(min(field.seen, USUAL))
     if span:
@@ -106,7 +119,7 @@ def learn_usual(field: np.record) -> None:
 
 
 @kernel
-def _set_limits(field: np.record, sides: np.ndarray) -> None:
+def _set_limits(field: Record, sides: np.ndarray) -> None:
     """Keep absurd values out of the means, which would never forget them, but let a new level in.
 
     A value may be twice as far out as the bars, or as far as the last two blocks both were.
@@ -117,10 +130,10 @@ def _set_limits(field: np.record, sides: np.ndarray) -> None:
         field.limits[side] = min(field.limits[side], LARGEST)
         field.peaks[side] = sides[side].peak
     field.last = _limited(field, field.last if field.seen else field.value)
-    field.fast, field.slow = _limited(field, field.fast), _limited(field, field.slow)
+    field.level = _limited(field, field.level)
     field.rough = min(field.rough, field.limits[HIGH] + field.limits[LOW])
 
 
 @kernel
-def _limited(field: np.record, value: float) -> float:
+def _limited(field: Record, value: float) -> float:
     return min(max(value, -field.limits[LOW]), field.limits[HIGH])

@@ -8,19 +8,25 @@ import math
 
 import numpy as np
 
-from stream_ad.kernels.jit import kernel
+from stream_ad.kernels.jit import Record, kernel
 
 BLOCK = 16
 PEAKS = 16
 """Few enough that all lie in the tail, and enough to measure its slope to within a quarter."""
 WARM_BLOCKS = 6
 """The fewest peaks to put a bar on."""
-LASTING_BLOCKS = 6
-"""A signal that is over its bar for longer than this has changed for good, and is learned again."""
-GREATEST_LEAP = 3.0
+LASTING = 6
+"""Blocks over the bar after which a signal has changed for good. Until then only the first is learned."""
+RECOVERING = 24
+"""The same for a detector's score and errors, which come down by themselves once it has adapted."""
+STEADY_BLOCKS = 32
+"""A signal that has had one departure from a constant in this many blocks is not merely sparse."""
+GREATEST_LEAP = 10.0
 """A peak counts as at most this many times as far out as the next, so an absurd one blinds nothing."""
-LEAST_SLOPE = 0.05
+LEAST_SLOPE = 0.1
 """As a share of the usual swing. A signal that repeats exactly must still pass its peaks by a margin."""
+STRONGEST = 1e30
+"""The strength of a signal that leaves a constant, and so has no tail to be measured by."""
 ROUNDING = 1e-13
 """Differences below this share of a signal's size are rounding errors."""
 
@@ -44,17 +50,19 @@ TAIL = np.dtype(
 
 
 @kernel
-def exceeds(tail: np.record, signal: float, now: int) -> bool:
-    """Note the signal, and tell whether it is over the bar."""
+def strength(tail: Record, signal: float, now: int) -> float:
+    """Note the signal, and give its height in the tail: 0 up to the base, and 1 at the bar."""
     tail.peak = max(tail.peak, signal) if tail.filling else signal
     tail.since = tail.since if tail.risen else now
     tail.filling = True
     tail.risen = signal > tail.base
-    return tail.ready and signal > tail.bar
+    if not (tail.ready and tail.risen):
+        return 0.0
+    return min((signal - tail.base) / (tail.bar - tail.base), STRONGEST)
 
 
 @kernel
-def end_block(sides: np.ndarray, memory: float, rarity: float, size: float) -> None:
+def end_block(sides: np.ndarray, memory: float, rarity: float, patience: int, size: float) -> None:
     """Refit a signal's two tails, so that each is passed about once in `rarity` events.
 
     Peaks are forgotten after `memory` events, and `size` is that of the numbers behind the signal.
@@ -63,7 +71,7 @@ def end_block(sides: np.ndarray, memory: float, rarity: float, size: float) -> N
         return
     swing = 0.0  # half of the distance between the typical peaks of the two sides
     for tail in sides:
-        _learn_peak(tail, memory / BLOCK)
+        _learn_peak(tail, memory / BLOCK, patience)
         tail.base = tail.peaks[_in_tail(tail)]
         swing += tail.peaks[_in_tail(tail) // 2] / 2
     swing = max(swing, 0.0)
@@ -71,16 +79,18 @@ def end_block(sides: np.ndarray, memory: float, rarity: float, size: float) -> N
         tail.ready = tail.blocks >= WARM_BLOCKS
         if tail.ready:
             events_per_peak = min(tail.blocks * BLOCK, memory) / _in_tail(tail)
-            slope = _mean_excess(tail, swing) + LEAST_SLOPE * swing
-            tail.bar = tail.base + slope * max(math.log(rarity / events_per_peak), 0.0) + ROUNDING * size
+            slope = _typical_excess(tail, swing) + LEAST_SLOPE * swing
+            # Allowing for the error in a slope from so few peaks, the log of the odds becomes this.
+            odds, count = max(rarity / events_per_peak, 1.0), _in_tail(tail)
+            tail.bar = tail.base + slope * count * (odds ** (1 / count) - 1) + ROUNDING * size
 
 
 @kernel
-def _learn_peak(tail: np.record, lifetime: float) -> None:
+def _learn_peak(tail: Record, lifetime: float, patience: int) -> None:
     tail.blocks += 1
     tail.filling = False
     tail.streak = tail.streak + 1 if tail.ready and tail.peak > tail.bar else 0
-    if 1 < tail.streak <= LASTING_BLOCKS:
+    if 1 < tail.streak <= patience:
         return
     peaks, births, kept = tail.peaks, tail.births, 0
     for i in range(tail.kept):
@@ -96,19 +106,20 @@ def _learn_peak(tail: np.record, lifetime: float) -> None:
 
 
 @kernel
-def _in_tail(tail: np.record) -> int:
+def _in_tail(tail: Record) -> int:
     """How many peaks lie above the base. The lowest quarter of a young signal's are not its tail."""
     return min(tail.kept - 1, tail.blocks * 3 // 4)
 
 
 @kernel
-def _mean_excess(tail: np.record, swing: float) -> float:
+def _typical_excess(tail: Record, swing: float) -> float:
+    """The squared mean of roots, which a few true anomalies among the peaks move far less than the mean."""
     count, total, below = _in_tail(tail), 0.0, 0.0
     for i in range(count - 1, -1, -1):
         excess = tail.peaks[i] - tail.base
         # In a constant signal, the first departure gives no scale: it takes two.
-        if below + swing > 0 or i == 0:
+        if below + swing > 0 or (i == 0 and tail.blocks >= STEADY_BLOCKS):
             excess = min(excess, GREATEST_LEAP * (below + swing) - swing)
-        total += excess
+        total += math.sqrt(excess)
         below = excess
-    return total / count
+    return (total / count) ** 2

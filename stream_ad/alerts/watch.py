@@ -8,21 +8,29 @@ import math
 
 import numpy as np
 
-from stream_ad.alerts import explain
-from stream_ad.alerts.field import HIGH, LARGEST, LOW, follow, learn_usual, observe, refit
+from stream_ad.alerts import calendar, explain
+from stream_ad.alerts.field import HIGH, LARGEST, LOW, as_expected, follow, learn_usual, observe, refit
 from stream_ad.alerts.records import CLOSED, OPEN
-from stream_ad.alerts.tail import BLOCK, end_block, exceeds
+from stream_ad.alerts.tail import BLOCK, RECOVERING, end_block, strength
 from stream_ad.detectors.protocol import MISSING, OK, Scored
-from stream_ad.kernels.jit import kernel
+from stream_ad.kernels.jit import Record, kernel
 
-CALM = 48
+CALM = 32
 """Unflagged events that end an episode."""
 SHARES = 5.0
 """How much rarer than the budget each tail's bar is. The tails share it, but mostly rise together."""
-MEMORY_BUDGETS, LEAST_MEMORY = 5.0, 1000.0
-"""Peaks are kept for this many of the budget's distances, and at least this many events."""
-FREE_DEBT, DEBT_COST, MOST_DEBT = 2.0, 0.5, 60.0
-"""Each incident beyond the budget and a few more raises the bars, by this log of rarity."""
+SCORE_RARITY = 0.4
+"""The detector's score gets the largest share."""
+MEMORY_BUDGETS = 5.0
+"""Peaks are kept for this many of the budget's distances."""
+LEAST_MEMORY = 1000.0
+"""Events, however loose the budget. The rate of events is also a mean over this many."""
+FREE_DEBT = 2.0
+"""Incidents that may come faster than the budget allows before the bars rise."""
+DEBT_COST = 0.5
+"""The log of the rarity that each further one adds. This holds the budget where no tail fits."""
+MOST_DEBT = 30.0
+"""So that the bars are down again within this many of the budget's distances."""
 
 POLICY = np.dtype(
     [
@@ -42,6 +50,7 @@ SERIES = np.dtype(
         ("allowance", np.float64),  # false incidents per event
         ("debt", np.float64),  # incidents that the allowance has not yet paid for
         ("until_calm", np.int64),  # events, while an episode lasts
+        ("excuse", np.float64),  # the strength up to which this episode repeats last week's
         ("open", np.bool_),
     ],
     align=True,
@@ -56,6 +65,7 @@ def advance(
     score_tails: np.ndarray,
     all_fields: np.ndarray,
     field_tails: np.ndarray,
+    calendars: np.ndarray,
     runs: np.ndarray,
     values: np.ndarray,
     times: np.ndarray,
@@ -78,9 +88,14 @@ def advance(
             _tick(policy, series, times[row] if len(times) else series.events)
             was_open = series.open
             if scored.status[row] != MISSING:
-                flagged = _observe(series, sides, fields, tails, values, scored, row)
-                if flagged:
-                    _extend_episode(policy, series, incident, sides, fields, tails, scored, row)
+                strongest = _observe(series, sides, fields, tails, values, scored, row)
+                if strongest > 0 and len(times):
+                    series.excuse = max(
+                        series.excuse, calendar.excuse(calendars[slot], series.now, strongest)
+                    )
+                if strongest > 1:
+                    news = strongest > series.excuse
+                    _extend_episode(policy, series, incident, sides, fields, tails, scored, row, news)
                 else:
                     _calm_down(series, fields)
                 series.seen += 1
@@ -95,7 +110,7 @@ def advance(
 
 
 @kernel
-def _tick(policy: np.record, series: np.record, now: int) -> None:
+def _tick(policy: Record, series: Record, now: int) -> None:
     """Earn the event's share of the budget. A clock that leaps earns one incident, however far it goes."""
     lapse = max(float(now) - float(series.now), 0.0) if policy.timed else 1.0
     earned = min(lapse / policy.distance, 1.0)
@@ -108,39 +123,43 @@ def _tick(policy: np.record, series: np.record, now: int) -> None:
 
 @kernel
 def _observe(
-    series: np.record,
+    series: Record,
     sides: np.ndarray,
     fields: np.ndarray,
     tails: np.ndarray,
     values: np.ndarray,
     scored: Scored,
     row: int,
-) -> bool:
-    """Whether the event is flagged. While the detector warms up, the fields' signals only learn."""
-    flagged, ready = False, scored.status[row] == OK
-    if ready:
-        score = min(max(scored.score[row], -LARGEST), LARGEST)
-        flagged = exceeds(sides[HIGH], score, series.now)
-        exceeds(sides[LOW], -score, series.now)
+) -> float:
+    """The strength of the strongest signal. While the detector warms up, the fields' signals only learn."""
+    strongest, foreseen = 0.0, len(fields) > 0
     for j in range(len(fields)):
         field = fields[j]
         field.raised, field.present = 0, math.isfinite(values[row, j])
         if field.present:
-            observe(field, tails[j], values[row, j], scored.expected[row, j], series.now)
-            flagged |= field.raised != 0
-    return flagged and ready
+            own = observe(field, tails[j], values[row, j], scored.expected[row, j], series.now)
+            strongest = max(strongest, own)
+            foreseen &= as_expected(field)
+    if scored.status[row] != OK:
+        return 0.0
+    score = min(max(scored.score[row], -LARGEST), LARGEST)
+    strength(sides[LOW], -score, series.now)
+    own = strength(sides[HIGH], score, series.now)
+    # An exact pattern has scores that hardly vary, and the detector's own refits would stand out.
+    return strongest if foreseen else max(strongest, own)
 
 
 @kernel
 def _extend_episode(
-    policy: np.record,
-    series: np.record,
-    incident: np.record,
+    policy: Record,
+    series: Record,
+    incident: Record,
     sides: np.ndarray,
     fields: np.ndarray,
     tails: np.ndarray,
     scored: Scored,
     row: int,
+    news: bool,
 ) -> None:
     restricted = policy.sign != 0 or policy.min_change > 0 or policy.min_relative_change > 0
     allowed, start = not restricted, sides[HIGH].since if scored.score[row] > sides[HIGH].bar else -(2**63)
@@ -155,7 +174,7 @@ def _extend_episode(
             explain.accuse(field, np.float64(scored.blame[row, j]))
             start = max(start, field.since) if field.raised else start
     series.until_calm = CALM
-    opens = allowed and not series.open
+    opens = news and allowed and not series.open
     if opens:
         series.open, series.debt = True, min(series.debt + 1, MOST_DEBT)
         incident.opened, incident.event, incident.score = series.now, series.events, scored.score[row]
@@ -167,27 +186,27 @@ def _extend_episode(
 
 
 @kernel
-def _passes(policy: np.record, field: np.record) -> bool:
+def _passes(policy: Record, field: Record) -> bool:
     change = field.value - field.expected
     least = max(policy.min_change, policy.min_relative_change * abs(field.expected))
     return explain.stands_out(field) and change * policy.sign >= 0 and abs(change) >= least
 
 
 @kernel
-def _calm_down(series: np.record, fields: np.ndarray) -> None:
+def _calm_down(series: Record, fields: np.ndarray) -> None:
     series.until_calm = max(series.until_calm - 1, 0)
     if not series.until_calm:
-        series.open = False
+        series.open, series.excuse = False, 0.0
         for field in fields:
             if field.present:
                 learn_usual(field)
 
 
 @kernel
-def _refit(series: np.record, sides: np.ndarray, fields: np.ndarray, tails: np.ndarray) -> None:
+def _refit(series: Record, sides: np.ndarray, fields: np.ndarray, tails: np.ndarray) -> None:
     distance = 1 / max(series.allowance, 1e-15)
     memory = max(MEMORY_BUDGETS * distance, LEAST_MEMORY)
     rarity = SHARES * distance * math.exp(DEBT_COST * max(series.debt - FREE_DEBT, 0.0))
-    end_block(sides, memory, rarity, abs(sides[HIGH].base))
+    end_block(sides, memory, rarity * SCORE_RARITY, RECOVERING, abs(sides[HIGH].base))
     for j in range(len(fields)):
         refit(fields[j], tails[j], memory, rarity * len(fields))

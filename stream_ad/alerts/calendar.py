@@ -1,0 +1,35 @@
+"""What a series did at this hour a week ago. A quiet weekend or a weekly job is news only once."""
+
+import numpy as np
+
+from stream_ad.kernels.jit import kernel
+
+HOUR = 3600 * 10**9
+WEEK = 7 * 24
+LEEWAY = 1
+"""Hours either way, which also covers a change of daylight-saving time."""
+CLEAR = 2.0
+"""The least strength of a precedent. Weaker events meet a week apart by chance."""
+ABSURD = 1000.0
+"""An event that is stronger than this says nothing of how strong a repeat would be."""
+CARRIED = 0.5
+"""The share of last week's strength that a repeat adds to its own, so that a weak habit becomes clear."""
+REPEAT = 2.0
+"""Up to this many times as strong as the precedent is the same thing again."""
+
+CALENDAR = np.dtype(([("hour", np.int32), ("strength", np.float32)], (WEEK + LEEWAY + 1,)))
+"""The strongest event of each recent hour."""
+
+
+@kernel
+def excuse(calendar: np.ndarray, now: int, strength: float) -> float:
+    """Note an event, and give the strength up to which it only repeats last week's."""
+    hour, precedent = now // HOUR, 0.0
+    for then in range(hour - WEEK - LEEWAY, hour - WEEK + LEEWAY + 1):
+        entry = calendar[then % len(calendar)]
+        if entry.hour == then and entry.strength < ABSURD:
+            precedent = max(precedent, entry.strength)
+    entry = calendar[hour % len(calendar)]
+    entry.strength = max(entry.strength if entry.hour == hour else 0.0, strength + CARRIED * precedent)
+    entry.hour = hour
+    return REPEAT * precedent if precedent >= CLEAR else 0.0
