@@ -1,5 +1,6 @@
 """The interfaces that every detector offers, all on top of its one compiled loop."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -11,8 +12,9 @@ import numba
 import numpy as np
 from river.base import AnomalyDetector
 
-from stream_ad.detectors.protocol import Scored
+from stream_ad.detectors.protocol import MISSING, OK, WARMING, Scored
 from stream_ad.errors import InputError, SettingsError, SnapshotError
+from stream_ad.kernels.jit import kernel
 from stream_ad.state import Layout, State, new_state, pack, unpack
 
 # What a detector's loop does with each event. `ASSESS` writes only to scratch memory, where a
@@ -25,10 +27,23 @@ KNEE = 10.0
 Event = Mapping[Any, Any]
 
 
-def require_at_least(name: str, value: int, least: int) -> int:
-    if not isinstance(value, Integral) or value < least:
-        raise SettingsError(f"{name} must be a whole number of at least {least}, not {value!r}")
+def whole_number(name: str, value: int, least: int, most: int) -> int:
+    if not isinstance(value, Integral) or not least <= value <= most:
+        raise SettingsError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
+
+
+@kernel
+def is_missing(row: np.ndarray) -> bool:
+    for value in row:  # noqa: SIM110 (numba has no `any` over a generator)
+        if math.isfinite(value):
+            return False
+    return True
+
+
+@kernel
+def status_of(row: np.ndarray, seen: int, warm_up: int) -> int:
+    return MISSING if is_missing(row) else OK if seen >= warm_up else WARMING
 
 
 class Detector(AnomalyDetector):

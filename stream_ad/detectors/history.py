@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_ad.kernels.jit import Record, kernel
 from stream_ad.kernels.period import strongest_period
+from stream_ad.kernels.random import stagger
 
 CELLS = 1024  # per level; a power of two, so that a mask wraps the ring
 _LEVELS = 3
@@ -12,6 +13,7 @@ REACH = CELLS << (_SHIFT * (_LEVELS - 1))
 
 _FIRST_SURVEY, _SURVEY_EVERY = 64, 4096
 _SAME_PERIOD = 0.15  # a smaller change refines the period, and keeps the window
+_CLEARLY = 1.12  # how much stronger a longer rhythm must be than a shorter one, to be preferred
 _ABSURD = 1e6  # times the largest size so far, or times itself: error codes such as 1e20 and 2**63
 
 HISTORY = np.dtype(
@@ -22,6 +24,7 @@ HISTORY = np.dtype(
         ("gap_rate", "f8"),  # gaps per value, lately
         ("largest", "f8"),
         ("refused", "i8"),  # whether the last value was absurd
+        ("signature", "i8"),  # the ups and downs of the first values
         ("survey_at", "i8"),
         ("period", "f8"),  # 0 until one is found
         ("window", "i8"),  # the period, held steady
@@ -33,10 +36,17 @@ HISTORY = np.dtype(
 @kernel
 def recall(history: Record, age: int) -> float:
     """The value `age` steps before the next one, from the finest level that still has it."""
-    index, level = history.count - age, 0
-    while level < _LEVELS - 1 and age >= (CELLS - 1) << (_SHIFT * level):
-        level += 1
-    return history.cells[level, (index >> (_SHIFT * level)) & (CELLS - 1)]
+    level = (age >= CELLS - 1) + (age >= (CELLS - 1) << _SHIFT)
+    return history.cells[level, ((history.count - age) >> (_SHIFT * level)) & (CELLS - 1)]
+
+
+@kernel
+def total(history: Record, youngest: int, count: int) -> float:
+    """The sum of `count` values, going back from the age `youngest`."""
+    result = 0.0
+    for age in range(youngest, youngest + count):
+        result += recall(history, age)
+    return result
 
 
 @kernel
@@ -107,15 +117,17 @@ def remember(history: Record, value: float, work: np.ndarray) -> None:
     history.refused = 0
     history.largest = max(history.largest, abs(value))
     history.gap_rate = history.gap_rate * (1 - 1 / CELLS) if history.gap_rate > 1e-9 else 0.0
+    if 0 < history.count < _FIRST_SURVEY // 2:
+        history.signature = 2 * history.signature + (value > recall(history, np.int64(1)))
     _push(history, value)
     if history.count >= max(history.survey_at, _FIRST_SURVEY):
-        history.survey_at = history.count + min(history.count // 4, _SURVEY_EVERY)
+        history.survey_at = history.count + stagger(min(history.count // 4, _SURVEY_EVERY), history.signature)
         _survey(history, work)
 
 
 @kernel
 def _survey(history: Record, work: np.ndarray) -> None:
-    """Look for the period at each level. One that is known stays until another shows."""
+    """Look for the period at each level. The window changes once two surveys agree on another."""
     period = strength = 0.0
     for level in range(_LEVELS):
         stored = history.count >> (_SHIFT * level)
@@ -124,11 +136,12 @@ def _survey(history: Record, work: np.ndarray) -> None:
             work[i] = history.cells[level, (stored - n + i) & (CELLS - 1)]
         found, size = strongest_period(work[:n])
         found *= 1 << (_SHIFT * level)
-        if 0.8 * size * size > strength * strength and abs(found - period) > _SAME_PERIOD * found:
+        if size > _CLEARLY * strength and abs(found - period) > _SAME_PERIOD * found:
             period, strength = found, size
         if stored <= CELLS:
             break
     if period:
-        history.period = period
-        if abs(period - history.window) > _SAME_PERIOD * period:
+        confirmed = not history.period or abs(period - history.period) <= _SAME_PERIOD * period
+        if confirmed and abs(period - history.window) > _SAME_PERIOD * period:
             history.window = int(period + 0.5)
+        history.period = period

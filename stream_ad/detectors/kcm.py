@@ -1,15 +1,15 @@
 """KCM on a stream: each event against a bounded reservoir of earlier ones."""
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from stream_ad.detectors import reservoir
-from stream_ad.detectors.base import ASSESS, KNEE, LEARN, Detector, require_at_least
-from stream_ad.detectors.protocol import MISSING, OK, WARMING, Scored
+from stream_ad.detectors.base import ASSESS, KNEE, LEARN, Detector, status_of, whole_number
+from stream_ad.detectors.protocol import MISSING, OK, Scored
 from stream_ad.detectors.reservoir import FIRST_FIT, WARM_UP, Reservoir, assess_row, expected_value, learn_row
+from stream_ad.detectors.stillness import STILLNESS, note_value, stuck_score
 from stream_ad.kernels.jit import kernel
 from stream_ad.kernels.scaling import soften
 from stream_ad.state import Layout, State
@@ -44,9 +44,9 @@ class KCM(Detector):
     warm_up = WARM_UP
 
     def __init__(self, size: int = 512, horizon: int = 4096, seed: int = 0) -> None:
-        self.size = require_at_least("size", size, FIRST_FIT)
-        self.horizon = require_at_least("horizon", horizon, 1)
-        self.seed = require_at_least("seed", seed, 0)
+        self.size = whole_number("size", size, FIRST_FIT, 100_000)
+        self.horizon = whole_number("horizon", horizon, 1, 10**12)
+        self.seed = whole_number("seed", seed, 0, 2**32)
         super().__init__()
 
     @classmethod
@@ -66,21 +66,32 @@ class KCM(Detector):
         detector = cls(size=max(count, FIRST_FIT), horizon=8 * max(count, 512))
         detector._add_fields(range(width) if fields is None else fields)
         reservoir.adopt(
-            Reservoir(*(array[0] for array in detector._state.values())), rows, centre, scale, bandwidth
+            Reservoir(*(detector._state[name][0] for name in reservoir.layout(width, count))),
+            rows,
+            centre,
+            scale,
+            bandwidth,
         )
         return detector
 
     def layout(self, width: int) -> Layout:
-        return reservoir.layout(width, self.size)
+        return {**reservoir.layout(width, self.size), "stillness": np.dtype((STILLNESS, (width,)))}
 
     def _loop(self, state: State, width: int) -> tuple[Any, tuple[Any, ...]]:
-        arrays = tuple(state[name] for name in self.layout(width))
-        return _advance, (arrays, *reservoir.scratch(width, self.size), self.horizon, self.seed)
+        *arrays, stillness = (state[name] for name in self.layout(width))
+        return _advance, (
+            tuple(arrays),
+            stillness,
+            *reservoir.scratch(width, self.size),
+            self.horizon,
+            self.seed,
+        )
 
 
 @kernel
 def _advance(
     state: tuple[np.ndarray, ...],
+    stillness: np.ndarray,
     work: np.ndarray,
     spare: np.ndarray,
     horizon: int,
@@ -96,13 +107,14 @@ def _advance(
         model = Reservoir(state[0][slot], state[1][slot], state[2][slot], state[3][slot])
         for t in range(runs[run, 1], runs[run, 2]):
             if mode & ASSESS:
-                score, present = soften(assess_row(model, values[t], work), KNEE), False
+                z = spare[0] = assess_row(model, values[t], work)
                 for j in range(values.shape[1]):
-                    present |= math.isfinite(values[t, j])
+                    stuck = stuck_score(stillness[slot, j], values[t, j])
+                    z, out.blame[t, j] = max(z, stuck), max(abs(work[3, j]), stuck)
                     out.expected[t, j] = expected_value(model.columns[j], work[2, j], work[3, j])
-                    out.blame[t, j] = abs(work[3, j])
-                out.status[t] = MISSING if not present else OK if model.head.seen >= WARM_UP else WARMING
-                out.score[t] = out.evidence[t, 0] = score if present else 0.0
-                out.spans[t, 0] = 1
+                out.status[t], out.spans[t, 0] = status_of(values[t], model.head.seen, np.int64(WARM_UP)), 1
+                out.score[t] = out.evidence[t, 0] = soften(z, KNEE) if out.status[t] == OK else 0.0
             if mode & LEARN and out.status[t] != MISSING:
-                learn_row(model, values[t], out.score[t], horizon, seed, work, spare)
+                learn_row(model, values[t], spare[0], horizon, seed, work, spare)
+                for j in range(values.shape[1]):
+                    note_value(stillness[slot, j], values[t, j])

@@ -7,10 +7,10 @@ import numpy as np
 
 from stream_ad.kernels.bandwidth import GRID, fit_bandwidth
 from stream_ad.kernels.jit import Record, kernel
-from stream_ad.kernels.kcm import gaussian_weights, least, squared_distances, weighted_residual
-from stream_ad.kernels.random import uniform
+from stream_ad.kernels.kcm import BLOCK, gaussian_weights, least, squared_distances, weighted_residual
+from stream_ad.kernels.random import stagger, uniform
 from stream_ad.kernels.scaling import MOMENTS, deviations, soften, tame, track, z_score
-from stream_ad.state import Layout
+from stream_ad.state import Layout, zeros
 
 FIRST_FIT = 16
 WARM_UP = 32  # the events since the first fit calibrate the score
@@ -27,6 +27,7 @@ _HEAD = np.dtype(
     [
         ("seen", "i8"),
         ("count", "i8"),  # rows in use
+        ("admitted", "i8"),
         ("fit_at", "i8"),
         ("bandwidth", "f8"),
         ("strange_share", "f8"),
@@ -46,17 +47,22 @@ class Reservoir(NamedTuple):
 
 
 def layout(width: int, size: int) -> Layout:
+    """The arrays of a `Reservoir`, in its order."""
     return {
         "reservoir.head": _HEAD,
         "reservoir.columns": np.dtype((_COLUMN, (width,))),
         "reservoir.rows": np.dtype((np.float64, (width, size))),
-        "reservoir.reference": np.dtype((np.float32, (width, size))),
+        "reservoir.reference": np.dtype((np.float32, (width, _whole_blocks(size)))),
     }
 
 
 def scratch(width: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     """`work`, whose rows are distances, weights, query and residual, and `spare`."""
-    return np.empty((4, max(size, width)), np.float32), np.empty(max(size, GRID))
+    return zeros(4, np.dtype((np.float32, _whole_blocks(max(size, width))))), np.empty(max(size, GRID))
+
+
+def _whole_blocks(size: int) -> int:
+    return -(-size // BLOCK) * BLOCK
 
 
 def adopt(
@@ -144,7 +150,7 @@ def learn_row(
         chance *= _STRANGE_ADMITTED
     if uniform(head.seen, 2 * seed) < chance:
         i = head.count if head.count < size else int(uniform(head.seen, 2 * seed + 1) * size)
-        head.count = max(head.count, i + 1)
+        head.count, head.admitted = max(head.count, i + 1), head.admitted + 1
         for j in range(width):
             value = tame(values[j])
             if value == value and not columns[j].known:  # a new field: as if it had always had this value
@@ -155,7 +161,7 @@ def learn_row(
             rows[j, i] = value if value == value else columns[j].centre + query[j] * columns[j].scale
             reference[j, i] = query[j]
     if head.seen >= max(head.fit_at, FIRST_FIT):
-        head.fit_at = head.seen + min(head.seen, REFIT_EVERY)
+        head.fit_at = head.seen + stagger(min(head.seen, REFIT_EVERY), head.admitted)
         for j in range(width):
             _fit_scale(columns[j], rows[j, : head.count], spare[: head.count])
             for i in range(head.count):

@@ -1,6 +1,16 @@
-"""KCM on one view of a field's recent past: its features against a reservoir of earlier ones."""
+"""KCM on one view of a field's recent past: a window's features against a reservoir of earlier ones.
+
+Three rules decide what the reservoir knows:
+
+- A window stays hidden until it no longer overlaps the query, so that nothing explains itself.
+- A strange window is admitted with a *doubt*, which adds to its distance and halves each time it is
+  matched. So an anomaly is found again, while a pattern that keeps coming becomes normal.
+- When most recent windows were strange, the series has changed: all are admitted, without doubt.
+"""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,118 +20,152 @@ from stream_ad.kernels.random import uniform
 from stream_ad.kernels.scaling import MOMENTS, track, z_score
 
 ROWS = 256
-MOST_FEATURES = 16
+HOPS = 16  # verdicts in the length of a window
+_MOST_FEATURES = 16
+_OLDEST_EMPHASIS = 0.6  # of the oldest feature against the newest, so that scores rise and fall sooner
+_BANDWIDTH = 0.7  # typical distances to the nearest row
+_HORIZON = 8192  # verdicts after which a row has most likely been replaced
+_CALIBRATION = 4096  # events that the moments remember
+_SETTLING = 64  # events, and at least two windows, that are scored before scores count
+_MOST_NOVEL = 3.0  # typical distances beyond which a window has no further pull
+_DOUBTED = 2.0  # typical distances beyond which a window is admitted with doubt
+_STRANGE, _MOSTLY, _LASTING = 3.0, 0.6, 256  # if most scores of so many events are strange, it is a change
+_ROUNDING = 1e-9  # a squared distance, relative to the query's, that float32 cannot tell from 0
 _HIDDEN = np.float32(1e30)
 
-SPEC = np.dtype(
+
+class View(NamedTuple):
+    kind: int
+    span: int
+    """Events in a window, or 0 for one period."""
+    features: int
+    settled: float
+    """Weight in the settled score."""
+    causal: float
+    """Weight in the causal score."""
+    rare: bool = True
+    """Whether novel windows are likelier to be kept. If not, what is seldom seen stays strange."""
+
+
+_SPEC = np.dtype(
     [
-        ("kind", "i8"),
-        ("span", "i8"),
-        ("features", "i8"),
-        ("hop", "i8"),
-        ("first", "i8"),
-        ("weight", "f8"),
-        ("fov", "f8"),
-        ("causal", "f8"),
-        ("pen", "f8"),
-        ("horizon", "f8"),
-        ("calib", "f8"),
-        ("bw", "f8"),
-        ("power", "f8"),
-        ("decay", "f8"),
-        ("excess", "f8"),
+        *zip(View._fields, ("i8", "i8", "i8", "f8", "f8", "i8"), strict=True),
+        ("first", "i8"),  # its rows in the field's reservoir: the features, then the doubts
+        ("emphasis", "f8", _MOST_FEATURES),
     ]
 )
 VIEW = np.dtype(
     [
-        ("count", "i8"),
+        ("count", "i8"),  # rows in use
+        ("due_at", "i8"),  # the count of values at which the next verdict is due
         ("seen", "i8"),
         ("scored", "i8"),
-        ("typical", "f8"),
-        ("z", "f8"),
+        ("typical", "f8"),  # distance to the nearest row
+        ("strange_share", "f8"),
+        ("z", "f8"),  # the latest verdict, which stands until the next
         ("scores", MOMENTS),
-        ("born", "i4", ROWS),
-        ("doubt", "f4", ROWS),
+        ("hidden", "i4", HOPS),  # row + 1 that each of the last verdicts admitted
+        ("hidden_doubt", "f4", HOPS),
     ]
 )
 VERDICT = np.dtype(
     [
         ("due", "i8"),
-        ("row", "i8"),
+        ("row", "i8"),  # the nearest, or -1
         ("nearest", "f8"),
         ("distance", "f8"),
         ("z", "f8"),
-        ("query", "f4", MOST_FEATURES),
+        ("query", "f4", _MOST_FEATURES),
     ]
 )
 
 
-@vector_kernel
-def _handicap(view, now, span, distances):
-    for i in range(view.count):
-        distances[i] = (
-            distances[i] + view.doubt[i] if np.uint32(now - view.born[i]) >= np.uint32(span) else _HIDDEN
-        )
+def specs_of(views: Sequence[View]) -> np.ndarray:
+    """The views as compiled code reads them."""
+    specs, first = np.zeros(len(views), _SPEC), 0
+    for v, view in enumerate(views):
+        age = np.maximum(view.features - 1 - np.arange(_MOST_FEATURES), 0) / view.features
+        specs[v] = (*view, first, _OLDEST_EMPHASIS**age)
+        first += view.features + 1
+    return specs
 
 
 @vector_kernel
-def _index_of(distances, count, value):
-    found = np.int32(0)
+def _nearest(distances: np.ndarray, doubts: np.ndarray, count: int) -> int:
+    """Add the doubts to the distances, and return the row with the least."""
     for i in range(count):
-        found = max(found, np.int32(i) if distances[i] == value else np.int32(0))
-    return found
+        distances[i] += doubts[i]
+    lowest, row = least(distances, count), np.int32(0)
+    for i in range(count):
+        row = max(row, np.int32(i) if distances[i] == lowest else np.int32(0))
+    return row
 
 
 @kernel
-def assess_view(view, spec, reference, now, unit, work, verdict):
-    query = verdict.query[: spec.features]
+def assess_view(
+    view: Record, rows: np.ndarray, span: int, unit: float, work: np.ndarray, verdict: Record
+) -> None:
+    """Judge `verdict.query`. `work` is (3, ROWS) float32."""
+    reference, doubts, query = rows[:-1], rows[-1], verdict.query[: len(rows) - 1]
     distances, weights, residual = work[0], work[1], work[2]
-    verdict.row, verdict.z = -1, 0.0
+    verdict.row, verdict.nearest, verdict.distance, verdict.z = -1, 0.0, 0.0, 0.0
     squared_distances(reference, view.count, query, distances)
-    _handicap(view, np.int32(now), np.int32(spec.span), distances)
-    nearest = least(distances, view.count)
-    if nearest >= _HIDDEN:
+    row = _nearest(distances, doubts, view.count)
+    if not view.count or distances[row] >= _HIDDEN:
         return
-    row = verdict.row = _index_of(distances, view.count, nearest)
-    size = 0.0
-    for j in range(spec.features):
-        size += np.float64(query[j]) ** 2
-    if nearest <= 1e-9 * size + 1e-30:
-        verdict.nearest = verdict.distance = 0.0
-    else:
-        verdict.nearest = math.sqrt(nearest)
-        total = gaussian_weights(distances, view.count, nearest, spec.bw * view.typical, weights)
-        squared = weighted_residual(reference, view.count, query, weights, total, residual) + view.doubt[row]
-        verdict.distance = math.sqrt(squared) * unit
-    if view.scored * spec.hop >= max(2 * spec.span, 64):
+    verdict.row, size = row, np.float32(1e-20)
+    for j in range(len(query)):
+        size += query[j] * query[j]
+    if distances[row] > _ROUNDING * size:
+        verdict.nearest = math.sqrt(distances[row])
+        total = gaussian_weights(distances, view.count, distances[row], _BANDWIDTH * view.typical, weights)
+        squared = weighted_residual(reference, view.count, query, weights, total, residual)
+        verdict.distance = unit * math.sqrt(squared + doubts[row])
+    if view.scored * max(span, HOPS) >= HOPS * max(2 * span, _SETTLING):
         verdict.z = z_score(view.scores, verdict.distance)
 
 
 @kernel
-def learn_view(view, spec, reference, now, stream, verdict):
-    view.z = verdict.z
-    view.seen += 1
-    ratio, doubt = 1.0, 0.0
-    if verdict.row >= 0 and view.seen * spec.hop > 2 * spec.span:
+def learn_view(view: Record, spec: Record, rows: np.ndarray, span: int, verdict: Record) -> None:
+    """Learn the window that `assess_view` has just judged."""
+    doubts, hops = rows[-1], min(span, HOPS)
+    hop = span / hops
+    view.z, view.seen = verdict.z, view.seen + 1
+    novelty, doubt = 1.0, 0.0
+    if verdict.row >= 0 and view.seen > 2 * hops:
         view.scored += 1
-        track(view.scores, verdict.distance, max(spec.calib / spec.hop, 256))
-        ratio = min(verdict.nearest / view.typical, 3.0) if view.typical else 3.0 * (verdict.nearest > 0)
-        doubt = (
-            spec.pen * max(0.0, verdict.nearest**2 - (spec.excess * view.typical) ** 2)
-            if view.scored > 32
-            else 0.0
-        )
-        step = ratio * view.typical if view.typical and view.scored > 8 else verdict.nearest
-        view.typical += (step - view.typical) / min(view.scored, 256)
-        if view.typical < 1e-20:
-            view.typical = 0
-        view.doubt[verdict.row] = (
-            view.doubt[verdict.row] * spec.decay if view.doubt[verdict.row] > 1e-20 else 0.0
-        )
-    chance = ROWS / min(view.seen, spec.horizon) * ratio**spec.power if view.count == ROWS else ratio > 0
-    if uniform(now, 2 * stream) < chance:
-        row = view.count if view.count < ROWS else int(uniform(now, 2 * stream + 1) * ROWS)
-        view.count = max(view.count, row + 1)
-        view.born[row], view.doubt[row] = np.int32(now), doubt
-        for j in range(spec.features):
-            reference[j, row] = verdict.query[j]
+        track(view.scores, verdict.distance, max(_CALIBRATION / hop, ROWS))
+        novelty = min(verdict.nearest / view.typical, _MOST_NOVEL) if verdict.nearest else 0.0
+        if spec.span and view.scored > 2 * HOPS:  # a day that has been seen once is no news
+            doubt = max(0.0, verdict.nearest**2 - (_DOUBTED * view.typical) ** 2) / 2
+        pull = novelty * view.typical if view.typical and view.scored > 8 else verdict.nearest
+        view.typical += (pull - view.typical) / min(view.scored, ROWS)
+        view.typical *= view.typical > 1e-20
+        doubts[verdict.row] *= 0.5 * (doubts[verdict.row] > 1e-20)
+    view.strange_share += ((verdict.z > _STRANGE) + 1e-9 - view.strange_share) * min(hop / _LASTING, 1 / 24)
+
+    if view.strange_share > _MOSTLY:
+        chance, doubt, view.scores.count = 1.0, 0.0, min(view.scores.count, 4 * HOPS)
+    elif view.count < ROWS:
+        chance = 1.0 if novelty else 0.0
+    else:
+        chance = ROWS / min(view.seen, _HORIZON) * (novelty * novelty if spec.rare else 1.0)
+    turn = view.seen % hops
+    if uniform(view.seen, 2 * spec.first) < chance:
+        row = view.count if view.count < ROWS else int(uniform(view.seen, 2 * spec.first + 1) * ROWS)
+        if row == view.count or doubts[row] < _HIDDEN:
+            view.count, view.hidden[turn], view.hidden_doubt[turn] = max(view.count, row + 1), row + 1, doubt
+            doubts[row] = _HIDDEN
+            for j in range(spec.features):
+                rows[j, row] = verdict.query[j]
+    turn = (view.seen + 1) % hops
+    if view.hidden[turn]:
+        doubts[view.hidden[turn] - 1], view.hidden[turn] = view.hidden_doubt[turn], 0
+
+
+@kernel
+def forget_view(view: Record) -> None:
+    view.count = view.seen = view.scored = 0
+    view.typical = view.strange_share = view.z = view.scores.count = 0.0
+    for turn in range(HOPS):
+        view.hidden[turn] = 0

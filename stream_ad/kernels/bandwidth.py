@@ -22,7 +22,7 @@ def fit_bandwidth(
 ) -> float:
     """The best bandwidth for standardised rows, leaving out every `stride`-th in turn.
 
-    `work` is (4, max(count, features)) float32, and `errors` holds `GRID` float64 values.
+    `work` is (4, max(capacity, features)) float32, and `errors` holds `GRID` float64 values.
     """
     features = len(reference)
     distances, weights, query, residual = work[0], work[1], work[2], work[3]

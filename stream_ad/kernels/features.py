@@ -1,7 +1,7 @@
 """Ways to sum up a window of float64 values in a few float32 numbers, oldest first.
 
-Each works in the field's `unit`, and takes a square root of size: variation grows with size in most
-series, and without the root the largest stretches would decide every comparison.
+Shape, roughness and bending grow with the square root of size. Variation grows with size in most
+series, and without the root the liveliest stretches would decide every comparison.
 """
 
 import math
@@ -16,51 +16,80 @@ _KNEE = 1e9  # float32 can square and sum anything softened beyond this
 
 
 @vector_kernel
-def block_means(window: np.ndarray, origin: float, out: np.ndarray) -> None:
+def _block_means(window: np.ndarray, origin: float, out: np.ndarray) -> None:
     """Means of equal blocks, less `origin`. Each reaches half a block back, which eases misalignment."""
     block = len(window) // len(out)
+    if block == 1:
+        for j in range(len(out)):
+            out[j] = window[j] - origin
+        return
+    start, share = np.uint64(0), 1 / block
     for j in range(len(out)):
-        start = j * block - (block // 2 if j else 0)
-        part, total = window[start : (j + 1) * block], 0.0
-        for t in range(len(part)):
-            total += part[t] - origin
-        out[j] = total / len(part)
+        stop, total = np.uint64((j + 1) * block), 0.0
+        for t in range(start, stop):
+            total += window[t] - origin
+        out[j] = total * share
+        start, share = stop - np.uint64(block // 2), 1 / (block + block // 2)
+
+
+@vector_kernel
+def _shape(window: np.ndarray, unit: float, out: np.ndarray) -> None:
+    """Block means less their mean."""
+    _block_means(window, window[0], out)
+    total = squares = 0.0
+    for j in range(len(out)):
+        total += out[j]
+    for j in range(len(out)):
+        out[j] -= total / len(out)
+        squares += out[j] * out[j]
+    gain = math.sqrt(unit / math.sqrt(squares)) if squares > 1e-300 else 0.0
+    for j in range(len(out)):
+        out[j] *= gain
+
+
+@vector_kernel
+def _roughness(window: np.ndarray, bend: float, unit: float, steps: np.ndarray, out: np.ndarray) -> None:
+    """Block means of the size of each step or, with `bend` 1, of its change from the step before."""
+    for t in range(len(window) - 2):
+        steps[t + 2] = abs(window[t + 2] - window[t + 1] - bend * (window[t + 1] - window[t]))
+    steps[0] = steps[1] = steps[2]
+    _block_means(steps, 0.0, out)
+    for j in range(len(out)):
+        out[j] = math.sqrt(out[j] * unit)
+
+
+@kernel
+def _envelope(window: np.ndarray, origin: float, out: np.ndarray) -> None:
+    """Each block's lowest and highest value."""
+    block = 2 * len(window) // len(out)
+    for j in range(len(out) // 2):
+        part = window[j * block : (j + 1) * block]
+        low = high = part[0]
+        for t in range(block):
+            low, high = part[t] if part[t] < low else low, part[t] if part[t] > high else high
+        out[2 * j], out[2 * j + 1] = low - origin, high - origin
 
 
 @kernel
 def describe(
-    kind: int, window: np.ndarray, origin: float, unit: float, work: np.ndarray, out: np.ndarray
+    kind: int,
+    window: np.ndarray,
+    origin: float,
+    unit: float,
+    emphasis: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Fill `out` with the features of a window; `work` is (2, len(window)) float64."""
-    n, span = len(out), len(window)
-    raw, steps = work[0, :n], work[1, :span]
+    """Fill `out` with a window's features in `unit`s, times `emphasis`. `work` is (2, len(window)) float64."""
+    features = work[0, : len(out)]
     if kind == LEVEL:
-        block_means(window, origin, raw)
+        _block_means(window, origin, features)
     elif kind == SHAPE:
-        block_means(window, window[0], raw)
-        mean = size = 0.0
-        for j in range(n):
-            mean += raw[j] / n
-        for j in range(n):
-            raw[j] -= mean
-            size += raw[j] * raw[j]
-        gain = math.sqrt(unit / math.sqrt(size)) if size > 1e-300 else 0.0
-        for j in range(n):
-            raw[j] *= gain
+        _shape(window, unit, features)
     elif kind == ENVELOPE:
-        block = 2 * span // n
-        for j in range(n // 2):
-            low = high = window[j * block]
-            for t in range(j * block, (j + 1) * block):
-                low, high = min(low, window[t]), max(high, window[t])
-            raw[2 * j], raw[2 * j + 1] = low - origin, high - origin
+        _envelope(window, origin, features)
     else:
-        for t in range(span - 2):
-            step = window[t + 2] - window[t + 1]
-            steps[t + 2] = abs(step - (window[t + 1] - window[t]) if kind == BENDING else step)
-        steps[0] = steps[1] = steps[2]
-        block_means(steps, 0.0, raw)
-        for j in range(n):
-            raw[j] = math.sqrt(raw[j] * unit)
-    for j in range(n):
-        out[j] = soften(raw[j] / unit, _KNEE)
+        _roughness(window, 1.0 * (kind == BENDING), unit, work[1, : len(window)], features)
+    shrink = 1 / unit
+    for j in range(len(out)):
+        out[j] = soften(features[j] * shrink, _KNEE) * emphasis[j]

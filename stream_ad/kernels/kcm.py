@@ -8,31 +8,32 @@ import math
 
 import numpy as np
 
-from stream_ad.kernels.jit import vector_kernel
+from stream_ad.kernels.jit import kernel, vector_kernel
+from stream_ad.kernels.lanes import LANES, load, repeat, store
+
+BLOCK = 4 * LANES
+"""A capacity is a multiple of this: four sums are kept going at once, to hide the latency of each."""
 
 _LOG2_E = math.log2(math.e)
 _LEAST_EXPONENT = np.float32(-60)  # far below rounding error, and far above the slow denormal range
 _EXP2_SERIES = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(7))
 
 
-@vector_kernel
+@kernel
 def squared_distances(reference: np.ndarray, count: int, query: np.ndarray, out: np.ndarray) -> None:
-    """Squared Euclidean distance from `query` to each row."""
-    features = len(reference)
-    for i in range(count):
-        out[i] = 0
-    for quad in range(features // 4):  # four at a time, or storing `out` is the bottleneck
-        j = 4 * quad
-        q0, q1, q2, q3 = query[j], query[j + 1], query[j + 2], query[j + 3]
-        for i in range(count):
-            a, b = reference[j, i] - q0, reference[j + 1, i] - q1
-            c, d = reference[j + 2, i] - q2, reference[j + 3, i] - q3
-            out[i] += a * a + b * b + c * c + d * d
-    for j in range(features - features % 4, features):
-        q0 = query[j]
-        for i in range(count):
-            a = reference[j, i] - q0
-            out[i] += a * a
+    """Squared Euclidean distance from `query` to each row, up to the next multiple of `BLOCK`."""
+    stride = reference.shape[1] // LANES
+    for tile in range(0, (count + LANES - 1) // LANES, 4):
+        a = b = c = d = repeat(0.0)
+        for j in range(len(reference)):
+            q, i = repeat(query[j]), j * stride + tile
+            to_a, to_b = load(reference, i) - q, load(reference, i + 1) - q
+            to_c, to_d = load(reference, i + 2) - q, load(reference, i + 3) - q
+            a, b, c, d = a + to_a * to_a, b + to_b * to_b, c + to_c * to_c, d + to_d * to_d
+        store(out, tile, a)
+        store(out, tile + 1, b)
+        store(out, tile + 2, c)
+        store(out, tile + 3, d)
 
 
 @vector_kernel

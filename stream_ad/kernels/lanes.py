@@ -21,7 +21,6 @@ class _LanesType(types.Type):
 
 
 _lanes = _LanesType("float32_lanes")
-_rows = types.Array(types.float32, 2, "C")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
@@ -40,30 +39,57 @@ _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 
 
-def _address(context: Any, builder: Any, rows: Any, index: Any) -> Any:
-    first = context.make_array(_rows)(context, builder, rows).data
-    return builder.gep(builder.bitcast(first, _VECTOR.as_pointer()), [index])
+def _holds_float32(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _address(context: Any, builder: Any, signature: Any, operands: Any, stride: int) -> Any:
+    first = context.make_array(signature.args[0])(context, builder, operands[0]).data
+    element = builder.gep(first, [builder.mul(operands[1], operands[1].type(stride))])
+    return builder.bitcast(element, _VECTOR.as_pointer())
+
+
+def _loader(stride: int) -> Any:
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+            return builder.load(_address(context, builder, signature, operands, stride), align=4)
+
+        return (_lanes(array, types.intp), emit) if _holds_float32(array) else None
+
+    return load
+
+
+load = _loader(LANES)
+"""`array.reshape(-1, LANES)[index]`, of a C-contiguous float32 array."""
+load_from = _loader(1)
+"""`array.ravel()[index : index + LANES]`."""
 
 
 @intrinsic
-def load(typing: Any, rows: Any, index: Any) -> Any:
-    """`rows[index]`, of a C-contiguous float32 array with `LANES` columns."""
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array.reshape(-1, LANES)[index] = value`."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        return builder.load(_address(context, builder, *operands), align=4)
-
-    return _lanes(_rows, types.intp), emit
-
-
-@intrinsic
-def store(typing: Any, rows: Any, index: Any, value: Any) -> Any:
-    """`rows[index] = value`."""
-
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        builder.store(operands[2], _address(context, builder, *operands[:2]), align=4)
+        builder.store(operands[2], _address(context, builder, signature, operands, LANES), align=4)
         return context.get_dummy_value()
 
-    return types.none(_rows, types.intp, _lanes), emit
+    return (types.none(array, types.intp, _lanes), emit) if _holds_float32(array) else None
+
+
+@intrinsic
+def lane_max(typing: Any, lanes: Any) -> Any:
+    """The largest of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        value, index = operands[0], ir.IntType(32)
+        for half in (8, 4, 2, 1):
+            partners = ir.VectorType(index, LANES)([lane ^ half for lane in range(LANES)])
+            other = builder.shuffle_vector(value, value, partners)
+            value = builder.select(builder.fcmp_ordered(">", value, other), value, other)
+        return builder.extract_element(value, index(0))
+
+    return types.float32(_lanes), emit
 
 
 @intrinsic

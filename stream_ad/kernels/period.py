@@ -11,8 +11,7 @@ _NOISE_BOUND = 4.5  # white noise stays within this over the root of its length,
 _WANDER_BOUND = 1.4  # a random walk stays within about this over the root of the number of cycles
 _CLIP = 4.0  # mean absolute deviations, so that one outlier does not drown the rhythm
 _ROUNDING = 1e-13  # what detrending an exact ramp leaves, relative to the values' size
-STRONG = 0.55
-"""The share of the strongest peak's height at which a shorter period is preferred to it."""
+_STRONG = 0.55  # the share of the highest peak at which a shorter period is preferred to it
 
 
 @kernel
@@ -70,7 +69,7 @@ def strongest_period(values: np.ndarray) -> tuple[float, float]:
     if not highest:
         return 0.0, 0.0
     first = 1
-    while rises[first] < STRONG * highest:
+    while rises[first] < _STRONG * highest:
         first += 1
     best = first
     for lag in range(first, min(first + first // 3, len(covariance) - 1)):  # noise makes foothills

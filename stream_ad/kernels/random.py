@@ -12,3 +12,9 @@ def uniform(counter: int, stream: int) -> float:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def stagger(interval: int, signature: int) -> int:
+    """About `interval`, varied by series, so that thousands of keys are not due for a refit at once."""
+    return int(interval * (0.75 + 0.5 * uniform(signature, interval)))

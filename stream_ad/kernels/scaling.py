@@ -18,7 +18,10 @@ _LARGEST = 1e130  # squares of anything softened beyond this stay finite
 def soften(z: float, knee: float) -> float:
     """`z` up to `knee`, and logarithmic beyond: order is kept, and nothing overflows."""
     size = abs(z)
-    return z if size <= knee else math.copysign(knee * (1 + math.log(min(size, 1e308) / knee)), z)
+    if size <= knee:
+        return z
+    # LLVM would work out a plain `log` before the test, on every call.
+    return math.copysign(knee * (1 + math.log1p(min(size, 1e308) / knee - 1)), z)
 
 
 @kernel

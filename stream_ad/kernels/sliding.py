@@ -7,9 +7,12 @@ import math
 
 import numpy as np
 
-from stream_ad.kernels.jit import kernel, vector_kernel
+from stream_ad.kernels.jit import kernel
+from stream_ad.kernels.lanes import LANES, lane_max, load_from, repeat, where_greater
 
-_FLAT = 1e-5  # deviation of a stretch, in a shape of deviation 1, that is mere float32 rounding
+_BLOCK = 4 * LANES  # stretches compared at once
+_SAME = 2e-5  # a squared distance per value that is mere float32 rounding
+_FLAT = 1e-3  # deviation of a stretch, in a shape of deviation 1, below which rounding would decide
 _ROUNDING = 1e-14  # spread of float64 values, relative to their size, that is mere rounding
 
 
@@ -33,47 +36,52 @@ def standardise(window: np.ndarray, out: np.ndarray) -> bool:
     return lively
 
 
+def padded(length: int) -> int:
+    """Room for a shape of this length, and for `nearest_stretch` to read past its end."""
+    return length + _BLOCK
+
+
 @kernel
-def stretch_scales(shape: np.ndarray, m: int, out: np.ndarray) -> None:
-    """1 over the deviation of each length-`m` stretch of a z-normalised shape; 0 where it is flat."""
-    for start in range(len(shape) - m + 1):
-        total = squares = 0.0
-        for t in range(m):
-            offset = np.float64(shape[start + t]) - shape[start]
-            total += offset
-            squares += offset * offset
-        variance = squares / m - (total / m) ** 2
-        out[start] = 1 / math.sqrt(variance) if variance > _FLAT * _FLAT else 0.0
+def index_stretches(shape: np.ndarray, length: int, m: int) -> None:
+    """Prepare a (3, padded) array, whose first row starts with a z-normalised shape, for `nearest_stretch`.
 
-
-@vector_kernel
-def nearest_stretch(
-    query: np.ndarray, shape: np.ndarray, scales: np.ndarray, dots: np.ndarray
-) -> tuple[float, int]:
-    """The distance from a standardised `query` to the nearest stretch of `shape`, and where that starts.
-
-    All are float32. `scales` is from `stretch_scales`, and `dots` is scratch memory at least as long.
+    A stretch's likeness to a query is their dot product times the second row, plus the third.
     """
-    m = len(query)
-    starts = len(shape) - m + 1
-    for j in range(starts):
-        dots[j] = 0
-    for t in range(m):
-        q = query[t]
-        for j in range(starts):
-            dots[j] += q * shape[t + j]
-    best, likeness = 0, np.float32(-np.inf)
-    for j in range(starts):
-        candidate = (
-            dots[j] * scales[j] if scales[j] else np.float32(m / 2)
-        )  # sqrt(m) away, or 0 if both are flat
-        if candidate > likeness:
-            best, likeness = j, candidate
-    # Taken from the dot product, a small distance would be lost to rounding.
-    mean = squares = np.float32(0)
-    for t in range(m):
-        mean += shape[best + t] / np.float32(m)
-    for t in range(m):
-        difference = query[t] - (shape[best + t] - mean) * scales[best]
-        squares += difference * difference
-    return math.sqrt(squares), best
+    total = squares = 0.0
+    for start in range(1 - m, shape.shape[1]):
+        if start + m > length:
+            shape[1, start], shape[2, start] = 0.0, -np.inf
+            continue
+        entering, leaving = (
+            np.float64(shape[0, start + m - 1]),
+            np.float64(shape[0, start - 1] if start > 0 else 0.0),
+        )
+        total += entering - leaving
+        squares += entering * entering - leaving * leaving
+        if start >= 0:
+            variance = squares / m - (total / m) ** 2
+            flat = variance < _FLAT * _FLAT
+            shape[1, start], shape[2, start] = (
+                0.0 if flat else 1 / math.sqrt(variance),
+                m / 2 if flat else 0.0,
+            )
+
+
+@kernel
+def nearest_stretch(query: np.ndarray, lively: bool, shape: np.ndarray, length: int) -> float:
+    """The least distance from a query, as `standardise` left it, to a stretch of an indexed shape."""
+    m, row = len(query), shape.shape[1]
+    best = repeat(-np.inf)
+    for start in range(0, length - m + 1, _BLOCK):
+        a = b = c = d = repeat(0.0)
+        for t in range(m):
+            q, i = repeat(query[t]), start + t
+            a, b = a + q * load_from(shape, i), b + q * load_from(shape, i + LANES)
+            c, d = c + q * load_from(shape, i + 2 * LANES), d + q * load_from(shape, i + 3 * LANES)
+        i = row + start
+        for dots in (a, b, c, d):
+            likeness = dots * load_from(shape, i) + load_from(shape, row + i)
+            best = where_greater(likeness, best, likeness, best)
+            i += LANES
+    squared = (2 * m if lively else m) - 2 * np.float64(lane_max(best))
+    return math.sqrt(squared) if squared > _SAME * m else 0.0
