@@ -137,7 +137,7 @@ def test_kill_9_while_following_a_file_that_ends_in_half_a_line_and_is_rotated(t
     def follow_until(rows, stop):
         with subprocess.Popen([*COMMAND, "run", log, *settings], stderr=subprocess.PIPE) as process:
             wait_for_rows(tmp_path / "scores.csv", rows, process)
-            while not any(tmp_path.glob("state/input/snapshot-*")):
+            while not any(tmp_path.glob("state/input/snapshot-*[0-9]")):
                 time.sleep(0.02)
             process.send_signal(stop)
         return process.returncode
