@@ -1,5 +1,7 @@
 """The engine. What comes out, and in which order, depends on the sequence of events alone."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -22,8 +24,8 @@ from stream_ad.engine.patience import TERMS, set_terms
 from stream_ad.engine.rows import CAUSE, LATE, STATUS, VALUES, Rows, stable_order
 from stream_ad.engine.silence import Silence
 from stream_ad.engine.stages import WARM, Stages
-from stream_ad.errors import SettingsError
-from stream_ad.state import pack, unpack
+from stream_ad.errors import SettingsError, SnapshotError
+from stream_ad.state import FORMAT_VERSION, pack, unpack
 
 EVICTED_SHARE = 16
 """A full engine evicts one key in this many at a time, so that it seldom has to look for the stalest."""
@@ -117,6 +119,28 @@ class Engine:
             self._keys.drop(cold)
         yield self._nothing._replace(incidents=self._incidents(*self._silence.unfinished()))
 
+    def finish(self, names: list[str]) -> Output:
+        """Flush and forget keys that have ended. They must be in memory."""
+        output = self._finish(names)
+        self._forget(names)
+        return output
+
+    def hand_over(self, name: str) -> bytes:
+        """Forget a key that is in memory, and give a snapshot of it alone. Its silence is not included."""
+        _, _, entry = self._keys.entry(name, self._keys.slots[name])
+        self._forget([name])
+        return self._signature + entry
+
+    def take_over(self, name: str, snapshot: bytes) -> None:
+        """Go on with a key that this engine or another has handed over."""
+        if not snapshot.startswith(self._signature):
+            raise SnapshotError(f"the state of key {name!r} is from another detector, settings or release")
+        slots, _ = self._keys.admit([name], [snapshot[len(self._signature) :]])
+        self._count(slots, +1)
+        # Held rows with equal times are ordered by their numbers, so new rows need higher ones.
+        last = int(self._keys.state[LAST_EVENT][slots[0]])
+        self._counts["events"] = max(self._counts["events"], last + 1)
+
     def snapshot(self) -> bytes:
         keys, arrays = self._keys.save()
         watched, watches = self._silence.save()
@@ -168,12 +192,18 @@ class Engine:
             first, rest = self.process(events[: events.height // 2]), events[events.height // 2 :]
         else:
             names = self._keys.stalest(1 + self._keys.capacity() // EVICTED_SHARE, spared=_NO_SLOTS)
-            first, rest = self._finish(names), events
-            slots, state = self._keys.find(names), self._keys.state
-            self._counts["warming"] -= int(np.count_nonzero(~state[WARM][slots]))
-            self._counts["open_incidents"] -= int(self._alerter.open_incidents(state)[slots].sum())
-            self._keys.evict(names)
+            first, rest = self.finish(names), events
+            self._keys.evictions += len(names)
         return Output(*map(pl.concat, zip(first, self.process(rest), strict=True)))
+
+    def _forget(self, names: list[str]) -> None:
+        self._count(self._keys.find(names), -1)
+        self._keys.drop(names)
+
+    def _count(self, slots: np.ndarray, sign: int) -> None:
+        state = self._keys.state
+        self._counts["warming"] += sign * int(np.count_nonzero(~state[WARM][slots]))
+        self._counts["open_incidents"] += sign * int(self._alerter.open_incidents(state)[slots].sum())
 
     def _finish(self, names: list[str]) -> Output:
         state, slots = self._keys.state, self._keys.find(names)
@@ -218,6 +248,12 @@ class Engine:
     def _nothing(self) -> Output:
         table = np.empty((0, VALUES + 2 * len(self._fields.scored) + 2), np.int64)
         return Output(self._scores(table, [], _NO_SLOTS), self._incidents_frame(np.empty(0, RECORD), []))
+
+    @cached_property
+    def _signature(self) -> bytes:
+        """Starts the snapshot of one key, which has no room to describe itself."""
+        meaning = json.dumps([self._settings(), self._keys.describe()])
+        return bytes([FORMAT_VERSION]) + hashlib.blake2b(meaning.encode(), digest_size=8).digest()
 
     def _settings(self) -> dict[str, Any]:
         """All that the meaning of the state depends on, but for the detector and the alerter."""

@@ -2,7 +2,7 @@
 
 import heapq
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -69,6 +69,12 @@ class Keys:
 
     def load(self, names: list[str], before: int) -> tuple[np.ndarray, int]:
         """Slots for keys that have none, filled from the cold store, and how many of the keys are new."""
+        return self.admit(
+            names, (None if self.cold is None else self.cold.get(name, before) for name in names)
+        )
+
+    def admit(self, names: list[str], entries: Iterable[bytes | None]) -> tuple[np.ndarray, int]:
+        """The same, given each key's entry, or None for a new key."""
         top = len(self.slots) + len(self._free)
         slots = [self._free.pop() for _ in range(min(len(names), len(self._free)))]
         slots += range(top, top + len(names) - len(slots))
@@ -76,8 +82,8 @@ class Keys:
         self.slots.update(zip(names, slots, strict=True))
         found = {
             slot: self._read(name, slot, entry)
-            for name, slot in zip(names, slots, strict=True)
-            if self.cold is not None and (entry := self.cold.get(name, before)) is not None
+            for name, slot, entry in zip(names, slots, entries, strict=True)
+            if entry is not None
         }
         if found:
             for name, held in self.held.items():
@@ -89,7 +95,7 @@ class Keys:
         for start in range(0, len(names), SPARE):
             some = names[start : start + SPARE]
             if self.cold is not None:
-                self.cold.put([self._entry(name, self.slots[name]) for name in some])
+                self.cold.put([self.entry(name, self.slots[name]) for name in some])
             self.drop(some)
         self.evictions += len(names)
 
@@ -114,8 +120,10 @@ class Keys:
                 arrays[f"{name}/{part}"] = data
         for name, held in self.held.items():
             arrays[f"{name}/held"] = held.read(self.state[name], np.arange(top))
-        layout = {name: _describe(kind) for name, kind in self.layout.items()}
-        return {"slots": self.slots, "free": self._free, "layout": layout}, arrays
+        return {"slots": self.slots, "free": self._free, "layout": self.describe()}, arrays
+
+    def describe(self) -> dict[str, str]:
+        return {name: _describe(kind) for name, kind in self.layout.items()}
 
     def restore(self, meta: dict[str, Any], arrays: dict[str, np.ndarray], names: list[str]) -> None:
         """Load the saved keys, with those arrays of their state that are named."""
@@ -143,7 +151,7 @@ class Keys:
             grown[name][: len(array)] = array
         self.state = grown
 
-    def _entry(self, name: str, slot: int) -> tuple[str, int, bytes]:
+    def entry(self, name: str, slot: int) -> tuple[str, int, bytes]:
         """Not a snapshot's archive, whose cost for each array is too high for one key."""
         row = np.frombuffer(b"".join(array[slot : slot + 1].data for array in self.state.values()), np.uint8)
         parts = {part: data.tobytes() for part, data in zip(_PARTS, squeeze(row), strict=True)}
