@@ -14,7 +14,7 @@ from itertools import islice
 
 import pytest
 from aiokafka import TopicPartition
-from aiokafka.errors import CoordinatorNotAvailableError
+from aiokafka.errors import KafkaError
 
 from tests.kafka.helpers import (
     PATIENCE,
@@ -70,7 +70,7 @@ class Service:
         named = [TopicPartition(self.input, each) for each in range(PARTITIONS)]
         try:
             found = self.kafka.admin(lambda admin: admin.list_consumer_group_offsets(self.group, None, named))
-        except CoordinatorNotAvailableError:
+        except KafkaError:
             return 0
         return sum(entry.offset for entry in found.values())
 
@@ -83,14 +83,14 @@ class Service:
             assert worker.poll() is None, worker.log.read_text()
         return True
 
+    def working(self):
+        self.check_alive()
+        return [worker for worker in self.alive if "this worker has" in worker.log.read_text()]
+
     def pick(self):
         """A worker that has been given partitions, so that the fault hits work in progress."""
-
-        def working():
-            return [each for each in self.alive if "this worker has" in each.log.read_text()]
-
-        wait_for(lambda: self.check_alive() and working())
-        return self.random.choice(working())
+        wait_for(self.working)
+        return self.random.choice(self.working())
 
     def kill(self):
         worker = self.pick()
@@ -118,6 +118,7 @@ class Service:
             self.join()
 
     def restart_broker(self):
+        wait_for(lambda: self.working() == self.alive)  # One that finds no broker at its start gives up.
         with self.broker_up:
             self.broker.kill()
             self.broker.start()
