@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,8 +15,12 @@ from stream_ad.errors import InputError, SettingsError
 from stream_ad.pipeline import Observer, Pipeline
 from stream_ad.pipeline.output import STREAMS
 from stream_ad.pipeline.summary import Summary, count
+from stream_ad.report.watching import watching
 from stream_ad.settings import Settings
 from stream_ad.testing import MemorySink, MemorySource
+
+if TYPE_CHECKING:
+    from stream_ad.report.notebook import Plot
 
 log = logging.getLogger("stream_ad")
 
@@ -30,6 +34,14 @@ class Result(NamedTuple):
     incidents: Any
     dead_letters: Any
 
+    def plot(self, title: str = "Scores") -> "Plot":
+        """The page of `--report`. A notebook shows it, and `.save(path)` writes it."""
+        from stream_ad.report.notebook import Plot
+
+        frames = self.scores, self.incidents
+        scores, incidents = (one if isinstance(one, pl.DataFrame) else _from_pandas(one) for one in frames)
+        return Plot(scores, incidents, title)
+
 
 def run(
     source: Source | Location | Sequence[Location], *, observers: Iterable[Observer] = (), **settings: Any
@@ -42,7 +54,9 @@ def run(
     if isinstance(source, str | os.PathLike):
         source = [source]
     inputs = [os.fspath(url) for url in source] if isinstance(source, Sequence) else source
-    summary = Pipeline(inputs, Settings(**settings), sinks, observers).run()
+    pipeline = Pipeline(inputs, Settings(**settings), sinks, observers)
+    with watching(pipeline):
+        summary = pipeline.run()
     for caution in summary.cautions():
         log.warning("%s", caution)
     return summary

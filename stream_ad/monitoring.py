@@ -5,10 +5,11 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -45,17 +46,27 @@ _GAUGES: dict[str, tuple[str, Callable[[Output], float | None]]] = {
 log = logging.getLogger("stream_ad")
 
 
+class Request(NamedTuple):
+    host: str
+    """The header, as the client sent it."""
+    query: dict[str, str]
+
+
 class Page(NamedTuple):
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+Route = Callable[[Request], Page]
 
 
 class Monitor:
     """An observer of a pipeline, and the pages that tell what it saw. Add to `routes` to serve more."""
 
     def __init__(self) -> None:
-        self.routes: dict[str, Callable[[], Page]] = {"/metrics": self._metrics, "/health": self._health}
+        self.routes: dict[str, Route] = {"/metrics": self._metrics, "/health": self._health}
         self.port = 0
         self._latest: dict[str, Output] = {}
         self._heard = time.monotonic()
@@ -104,10 +115,10 @@ class Monitor:
                 evictions.add_metric([partition], output.counters.evictions)
         yield evictions
 
-    def _metrics(self) -> Page:
+    def _metrics(self, _: Request) -> Page:
         return Page(generate_latest(self._registry), CONTENT_TYPE_LATEST)
 
-    def _health(self) -> Page:
+    def _health(self, _: Request) -> Page:
         silence = time.monotonic() - self._heard
         if silence > STALL_SECONDS:
             return Page(b"no progress for %d s\n" % silence, status=HTTPStatus.SERVICE_UNAVAILABLE)
@@ -115,15 +126,17 @@ class Monitor:
 
 
 @contextlib.contextmanager
-def serve(host: str, port: int) -> Iterator[Monitor]:
-    """Serve a monitor's pages from other threads. Port 0 takes any free one."""
+def serve(host: str, port: int, routes: Mapping[str, Route] | None = None) -> Iterator[Monitor]:
+    """Serve a monitor's pages, and `routes`, from other threads. Port 0 takes any free one."""
     monitor = Monitor()
+    monitor.routes |= routes or {}
     try:
         server = _Server(host, port, monitor)
     except (OSError, TypeError) as error:
         raise SettingsError(f"cannot serve on {host}, port {port}: {error}") from None
     monitor.port = server.server_address[1]
-    log.info("metrics at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, monitor.port)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{monitor.port}/"
+    log.info("%smetrics at %smetrics", f"live view at {url} and " if "/" in monitor.routes else "", url)
     with server:
         threading.Thread(target=server.serve_forever, args=[0.1], name="monitoring", daemon=True).start()
         try:
@@ -148,13 +161,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         routes = self.server.monitor.routes
-        if route := routes.get(self.path.partition("?")[0]):
-            page = route()
+        path, _, query = self.path.partition("?")
+        if route := routes.get(path):
+            page = route(Request(self.headers.get("Host", ""), dict(parse_qsl(query))))
         else:
             page = Page(f"the pages are {', '.join(routes)}\n".encode(), status=HTTPStatus.NOT_FOUND)
         self.send_response(page.status)
         self.send_header("Content-Type", page.content_type)
         self.send_header("Content-Length", str(len(page.body)))
+        for header in page.headers:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(page.body)
 

@@ -148,6 +148,7 @@ class Outputs(_Group, frozen=True):
     to: Location | None = _option(None, "URL", "Where scores go. Default: standard output.")
     incidents: Location | None = _option(None, "URL", "Where incidents go.")
     dead_letters: Location | None = _option(None, "URL", "Where bad records go. Default: a temporary file.")
+    report: Location | None = _option(None, "FILE", "Write a page of charts and incidents when the run ends.")
 
 
 class Running(_Group, frozen=True):
@@ -160,7 +161,7 @@ class Running(_Group, frozen=True):
     commit_interval: Duration = _option("200ms", "DURATION", "How often output is made durable.")
     snapshot_interval: Duration = _option("1m", "DURATION", "How often the models are saved.")
     threads: int | None = _option(None, "COUNT", "Threads for scoring. Default: one per core.", ge=1, le=1024)
-    port: int | None = _option(None, "PORT", "Serve metrics and health over HTTP.", ge=0, le=65_535)
+    port: int | None = _option(None, "PORT", "Serve a live view, metrics and health.", ge=0, le=65_535)
     host: str = _option("127.0.0.1", "ADDRESS", "The address to serve them on.")
 
 

@@ -87,8 +87,8 @@ def test_health_fails_while_the_pipeline_is_stalled(monitor, monkeypatch):
 
 def test_more_pages_can_be_added(monitor):
     assert get(monitor, "/more") == (404, "the pages are /metrics, /health\n")
-    monitor.routes["/more"] = lambda: monitoring.Page(b"here")
-    assert get(monitor, "/more?x=1") == (200, "here")
+    monitor.routes["/more"] = lambda request: monitoring.Page(request.query["x"].encode())
+    assert get(monitor, "/more?x=a%26b") == (200, "a&b")
 
 
 def test_a_port_in_use_is_a_clear_error(monitor):

@@ -8,6 +8,7 @@ import typer
 from stream_ad.command.evaluate import evaluate
 from stream_ad.command.messages import reporting
 from stream_ad.command.options import with_settings
+from stream_ad.command.report import report
 from stream_ad.settings import ENVIRONMENT_PREFIX, Settings
 
 app = typer.Typer(
@@ -56,6 +57,9 @@ def run(
       stream-ad run cpu.csv
     Score each host, and keep the results:
       stream-ad run metrics.csv --key host --to scores.parquet --incidents incidents.jsonl
+    See what happened, in a page to keep or live at http://127.0.0.1:8080/:
+      stream-ad run metrics.csv --key host --report report.html
+      stream-ad run metrics.csv --key host --follow --port 8080
     Watch one field of a log, as one-minute means:
       tail -f app.jsonl | stream-ad run - --values latency_ms --every 1m
     Follow a growing file, and resume after any crash:
@@ -69,15 +73,18 @@ def run(
 
 
 @app.command()
-@with_settings("detector", "params", "budget", "to", "incidents")
+@with_settings("detector", "params", "budget", "to", "incidents", "report", "port")
 def demo(
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the stream, as CSV.")] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Watch it live in a browser, until Ctrl-C.")] = False,
     **flags: Any,
 ) -> None:
     """Score a generated stream, and show what was found."""
     from stream_ad.command.demo import show_demo
 
-    show_demo(Settings(key="host", **flags), save)
+    any_free_port = {"port": 0} if serve else {}
+    show_demo(Settings(key="host", **any_free_port | flags), save, serve)
 
 
+app.command()(report)
 app.command("eval")(evaluate)

@@ -1,6 +1,8 @@
 """`stream-ad demo`: what was planted in the generated stream, beside what was found."""
 
 import logging
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +11,7 @@ import typer
 from stream_ad import demo
 from stream_ad.command.latest import sparkline
 from stream_ad.command.running import execute
+from stream_ad.connector import Chunk, Position
 from stream_ad.pipeline import Output
 from stream_ad.pipeline.connectors import STANDARD_STREAM
 from stream_ad.pipeline.summary import count
@@ -20,6 +23,19 @@ log = logging.getLogger("stream_ad")
 _CHUNK_ROWS = 1000  # Small, so that the live summary is seen to move.
 _LEAD = 16 * demo.STEP  # Drawn on each side of a fault's start.
 _PROMPT = 60 * demo.STEP  # A later incident would be no credit to the detector.
+_SERVED_ROWS, _SERVED_SECONDS = 40, 0.2  # A day of the stream in twelve seconds.
+
+
+class _Paced(MemorySource):
+    """At once until shortly before the first fault, then slowly enough to watch, and then idle for good."""
+
+    def read(self, start: Position | None = None, stop: Position | None = None) -> Iterator[Chunk]:
+        last = self.records["time"].search_sorted(demo.FAULTS[0].start - 4 * _LEAD)
+        yield from super().read(None, last)
+        while True:
+            time.sleep(_SERVED_SECONDS)
+            first, last = last, min(last + _SERVED_ROWS, len(self.records))
+            yield Chunk(self.records[first:last], last, progress=last / len(self.records))
 
 
 class _Findings:
@@ -31,7 +47,7 @@ class _Findings:
             self.opened += output.incidents.filter(state="open").to_dicts()
 
 
-def show_demo(settings: Settings, save: Path | None) -> None:
+def show_demo(settings: Settings, save: Path | None, serve: bool = False) -> None:
     stream, findings = demo.generate(), _Findings()
     if save:
         with save.open("xb") as file:
@@ -42,8 +58,9 @@ def show_demo(settings: Settings, save: Path | None) -> None:
         len(demo.HOSTS),
         len(demo.FAULTS),
     )
-    execute(MemorySource(stream, _CHUNK_ROWS), settings, findings)
-    if STANDARD_STREAM not in (settings.to, settings.incidents):
+    source = (_Paced if serve else MemorySource)(stream, _CHUNK_ROWS)
+    execute(source, settings, findings, title="Demo: latency by host")
+    if not serve and STANDARD_STREAM not in (settings.to, settings.incidents):
         _compare(stream, findings.opened)
 
 

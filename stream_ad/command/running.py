@@ -15,6 +15,7 @@ import typer
 from stream_ad.connector import Source
 from stream_ad.pipeline import Observer, Pipeline
 from stream_ad.pipeline.connectors import STANDARD_STREAM
+from stream_ad.report.watching import watching
 from stream_ad.settings import Settings
 
 log = logging.getLogger("stream_ad")
@@ -24,13 +25,16 @@ _ECHO_SECONDS = 0.5  # Wrappers such as `timeout` deliver one signal twice.
 _SIGNALLED = 128  # Shells report a death by signal n as this plus n.
 
 
-def execute(source: Source | list[str], settings: Settings, reporter: Observer | None = None) -> None:
+def execute(
+    source: Source | list[str], settings: Settings, reporter: Observer | None = None, title: str = ""
+) -> None:
     """Scores with nowhere else to go are printed, unless a terminal or a `reporter` sums them up."""
     prints_data = STANDARD_STREAM in (settings.to, settings.incidents, settings.dead_letters)
     if not (settings.to or reporter or prints_data or sys.stdout.isatty()):
         settings, prints_data = settings.model_copy(update={"to": STANDARD_STREAM}), True
     pipeline = Pipeline(source, settings, observers=[reporter] if reporter else [])
     with ExitStack() as stack:
+        stack.enter_context(watching(pipeline, title))
         received = stack.enter_context(_stopping_on_signals(pipeline))
         if screen := _screen(prints_data):
             from stream_ad.command.display import Display

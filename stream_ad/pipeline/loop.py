@@ -113,6 +113,7 @@ class Loop:
             return True
         commit.require(self._fingerprint, commits.folder.label)
         mark = commit.mark
+        self._pipeline.whole = not mark.offset
         saved = self._partition.restore(mark.offset) or Mark()
         unsaved = count(mark.offset - saved.offset, "record")
         if not getattr(self._source, "repeatable", True):

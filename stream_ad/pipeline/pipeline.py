@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cache
+from typing import Any
 
 from stream_ad.alerts import DEFAULT_BUDGET, Alerter
 from stream_ad.connector import Sink, Source
@@ -13,7 +14,7 @@ from stream_ad.pipeline import connectors
 from stream_ad.pipeline.compiling import announce_compilation
 from stream_ad.pipeline.loop import Loop
 from stream_ad.pipeline.output import STREAMS, Observer, Output
-from stream_ad.pipeline.partition import Partition
+from stream_ad.pipeline.partition import SOLE, Partition
 from stream_ad.pipeline.strays import Strays
 from stream_ad.pipeline.summary import Summary
 from stream_ad.plugins import build_detector, restorable
@@ -50,10 +51,11 @@ class Pipeline:
             settings.min_relative_change,
         )
 
-        inputs = source if isinstance(source, list) else []
+        self.inputs = inputs = source if isinstance(source, list) else []
         outputs = {setting: url for setting in STREAMS.values() if (url := getattr(settings, setting))}
         self._source = connectors.open_source(source, settings) if isinstance(source, list) else source
-        connectors.refuse_overwriting(getattr(self._source, "paths", inputs), outputs)
+        report = {"report": settings.report} if settings.report else {}
+        connectors.refuse_overwriting(getattr(self._source, "paths", inputs), outputs | report)
         self.sinks = {
             name: connectors.open_sink(outputs[setting], settings)
             for name, setting in STREAMS.items()
@@ -68,6 +70,10 @@ class Pipeline:
         self.observers: list[Observer] = [self.summary, *observers]
         if "rejects" not in self.sinks:
             self.observers.append(Strays(self.summary))
+        self.routes: dict[str, Any] = {}
+        """Further pages for the HTTP port."""
+        self.whole = True
+        """False once it is known that an earlier run, or another worker, has a part of the stream."""
         self._announce_once = cache(log.info)
         self._publishing = threading.Lock()
 
@@ -81,7 +87,8 @@ class Pipeline:
             if self.settings.port is not None:
                 from stream_ad.monitoring import serve
 
-                self.observers.append(stack.enter_context(serve(self.settings.host, self.settings.port)))
+                server = serve(self.settings.host, self.settings.port, self.routes)
+                self.observers.append(stack.enter_context(server))
             if drive := getattr(self._source, "drive", None):
                 drive(self)
             else:
@@ -94,6 +101,7 @@ class Pipeline:
 
     def partition(self, name: str, among: int = 1) -> Partition:
         """One of `among` partitions that share this process's memory."""
+        self.whole &= name == SOLE
         settings = self.settings.model_copy(update={"memory": self.settings.memory // among})
         return Partition(name, settings, self._detector, self._alerter, self._announce_once)
 

@@ -1,0 +1,246 @@
+// What is chosen, and the parts of the page that follow from it.
+
+const PAGE_ROWS = 100;
+const DEFAULT_FIELDS = 2; // Panels, until the reader or an incident picks others.
+const MOST_MARKS = 150; // Shaded at once: the worst of those in view.
+const REFRESH_MS = 2000;
+const IDLE_SHARE = 0.95; // Of the time, so that a large index is asked for less often.
+
+const state = { tab: "worst", rows: PAGE_ROWS, key: null, incident: null, fields: [], range: null, untouched: true };
+let source, index, series, pressed = false;
+
+const chosenIncident = () => index.incidents.find(({ id }) => id === state.incident);
+const seriesName = (key) => (index.keyed ? key || "(no key)" : index.fields.join(", "));
+
+function showHeader() {
+  const { totals, live, timed, span: [first, last] } = index;
+  const period = timed ? `${moment(first, true)} to ${moment(last, true)}${index.zoned ? " UTC" : ""}` : "No time field: events are numbered within each series";
+  $("span").textContent = first === null ? "No events" : period;
+  $("totals").replaceChildren(
+    ...definitions([
+      ["Incidents", whole(totals.incidents)],
+      ["Open", live ? whole(index.incidents.filter((one) => one.state === "open").length) : null],
+      ["Series", whole(totals.series) + (index.more ? "+" : "")],
+      ["Events", whole(totals.events)],
+      ["Events a second", live ? (live.rate < 10 ? live.rate.toFixed(1) : whole(live.rate)) : null],
+      ["Lag, records", live?.lag == null ? null : whole(live.lag)],
+      ["Read", live?.progress == null ? null : `${Math.floor(100 * live.progress)}%`],
+    ]),
+  );
+  $("notes").replaceChildren(...index.notes.map((note) => element("p", { className: "note" }, note)));
+}
+
+function showStatus(text, look) {
+  Object.assign($("status"), { hidden: false, textContent: text, className: `tag ${look}` });
+}
+
+function row(key, incident, current, ...lines) {
+  const button = element("button", { className: "row", onclick: () => pick(key, incident) }, ...lines.map((cells) => span("line", ...cells)));
+  button.dataset.name = incident?.id ?? key;
+  button.setAttribute("aria-current", current);
+  return button;
+}
+
+function incidentRow(incident) {
+  // Nearly linear for everyday incidents, and one absurd one does not flatten them.
+  const severity = Math.log1p(incident.severity) / Math.log1p(index.incidents[0].severity || 1);
+  const when = span("quiet", moment(incident.start, index.timed, SHORT_TIME));
+  const open = incident.state === "open" ? span("tag alarm", "open") : null;
+  const name = span("name", index.keyed ? seriesName(incident.key) : (incident.fields ?? seriesName("")));
+  return row(
+    incident.key, incident, incident.id === state.incident,
+    [name, span("tag", incident.kind), open, when],
+    [span("why", story(incident)), meter(severity)],
+  );
+}
+
+function seriesRow({ key, events }) {
+  const count = index.incidents.filter((one) => one.key === key).length;
+  const size = span("quiet", events === null ? "" : counted(events, "event"));
+  const tag = count ? span("tag alarm", counted(count, "incident")) : null;
+  return row(key, null, key === state.key, [span("name", seriesName(key)), tag, size]);
+}
+
+function matches() {
+  const words = $("search").value.toLowerCase().split(/\s+/);
+  const found = (text) => words.every((word) => text.toLowerCase().includes(word));
+  const worst = index.incidents.filter((one) => found(`${one.key} ${one.fields ?? ""} ${one.kind} ${one.id === words[0] ? one.id : ""}`));
+  const keys = index.keys.map((key, i) => ({ key, events: index.events[i] })).filter(({ key }) => found(seriesName(key)));
+  return { worst, latest: [...worst].sort((a, b) => b.start - a.start), series: keys };
+}
+
+function showList() {
+  const all = matches();
+  // A key with no incidents is still found.
+  const tab = !all.worst.length && all.series.length ? "series" : state.tab;
+  for (const button of $("tabs").children) button.setAttribute("aria-selected", button.dataset.tab === tab);
+  const rows = all[tab].slice(0, state.rows).map(tab === "series" ? seriesRow : incidentRow);
+  const left = all[tab].length - rows.length;
+  const onclick = () => ((state.rows += PAGE_ROWS), showList());
+  if (left) rows.push(element("button", { id: "more", onclick }, `Show more (${whole(left)} left)`));
+  if (!rows.length) rows.push(element("p", { className: "empty" }, $("search").value ? "Nothing matches." : "Nothing to list."));
+  const focused = document.activeElement.dataset.name;
+  $("list").replaceChildren(...rows);
+  if (focused !== undefined) rows.find((one) => one.dataset.name === focused)?.focus({ preventScroll: true });
+}
+
+function showFields() {
+  const toggle = (name, field) => {
+    const shown = state.fields.includes(field);
+    const onclick = () => {
+      state.fields = shown ? state.fields.filter((other) => other !== field) : [...state.fields, field];
+      showSeries();
+    };
+    const button = element("button", { className: "name", title: name, onclick }, name);
+    button.setAttribute("aria-pressed", shown);
+    return button;
+  };
+  $("fields").hidden = index.fields.length < 2;
+  $("fields").replaceChildren(...index.fields.map(toggle));
+}
+
+function marks() {
+  return index.incidents
+    .filter(({ key, id }) => key === state.key && !index.unplaced.includes(id))
+    .map((incident) => {
+      const [from, to] = extent(incident, series, index);
+      return { incident, from, to, chosen: incident.id === state.incident };
+    });
+}
+
+async function showSeries() {
+  $("nothing").textContent = index.live ? "Waiting for the first events…" : "There are no events to show.";
+  $("nothing").hidden = Boolean(series);
+  $("series").hidden = !series;
+  const incident = series && chosenIncident();
+  $("detail").hidden = !incident;
+  if (!series) return;
+  $("key").textContent = $("key").title = seriesName(state.key);
+  $("hint").hidden = Boolean(state.range);
+  $("reset").hidden = !state.range;
+  $("chart").style.setProperty("--panels", state.fields.length);
+  showFields();
+  showResolution();
+  if (incident) await showDetail(incident, series, index);
+
+  const all = marks();
+  const panels = state.fields.map((field) => ({ name: index.fields[field], points: series.fields[field] }));
+  panels.push({ name: "Score", points: series.score, isScore: true });
+  const ends = [...panels.flatMap(({ points }) => (points.length ? [points[0].x, points.at(-1).x] : [])), ...all.map(({ to }) => to)];
+  const range = state.range ?? widened(ends.length ? [Math.min(...ends), Math.max(...ends)] : [0, 0]);
+  const inView = all.filter(({ from, to }) => to >= range[0] && from <= range[1]);
+  const isNew = !$("chart").on;
+  await draw($("chart"), { panels, marks: inView.filter(({ chosen }, rank) => chosen || rank < MOST_MARKS), range, timed: index.timed });
+  if (isNew) listenToChart();
+}
+
+function showResolution() {
+  const events = index.events[index.keys.indexOf(state.key)];
+  const thinned = events > series.score.length ? ", thinned to their highs and lows" : "";
+  const warming = series.score.every(({ value }) => value === null) ? ", still warming up" : "";
+  $("resolution").textContent = events == null ? "Only the events around incidents" : counted(events, "event") + thinned + warming;
+}
+
+function zoom(range) {
+  Object.assign(state, { range, untouched: false });
+  return showSeries();
+}
+
+function listenToChart() {
+  const chart = $("chart");
+  const inView = () => chart.layout.xaxis.range.map((x) => fromAxis(x, index.timed));
+  chart.on("plotly_relayout", (change) => "xaxis.range[0]" in change || "xaxis.range[1]" in change ? zoom(widened(inView())) : null);
+  chart.on("plotly_doubleclick", () => zoom(null));
+  chart.on("plotly_click", ({ points: [point] }) => {
+    const [x, [left, right]] = [fromAxis(point.x, index.timed), inView()];
+    const slack = (8 * (right - left)) / chart.clientWidth; // Eight pixels.
+    const hit = marks().find(({ from, to }) => x >= from - slack && x <= to + slack);
+    if (hit) pick(state.key, hit.incident);
+  });
+}
+
+// The reader's own choice. Until there is one, a live page follows the worst incident.
+async function pick(key, incident) {
+  state.untouched = false;
+  await choose(key, incident).catch(disconnected);
+  if (incident) $("detail").scrollIntoView({ block: "nearest", behavior: "smooth" });
+}
+
+let turn = 0;
+async function choose(key, incident) {
+  const mine = ++turn;
+  const fetched = await source.series(key);
+  if (mine !== turn) return;
+  if (key !== state.key || (state.range && incident && (incident.start > state.range[1] || (incident.end ?? Infinity) < state.range[0]))) state.range = null;
+  const blamed = incident && incident.id !== state.incident ? blamedFields(incident, index.fields) : [];
+  if (blamed.length) state.fields = blamed;
+  else if (!series) state.fields = [...index.fields.keys()].slice(0, DEFAULT_FIELDS);
+  Object.assign(state, { key, incident: incident?.id });
+  series = fetched;
+  showList();
+  await showSeries();
+}
+
+function disconnected(error) {
+  if (!index?.live) throw error;
+  showStatus("Disconnected", "alarm");
+}
+
+async function refresh() {
+  const started = performance.now();
+  let wait = REFRESH_MS;
+  try {
+    const fetched = await source.index();
+    wait = Math.max(wait, (performance.now() - started) / (1 - IDLE_SHARE));
+    if (!pressed) await show(fetched);
+  } catch (error) {
+    disconnected(error);
+  }
+  if (index.live) setTimeout(refreshWhenSeen, wait);
+}
+
+// A browser runs animation frames only for a page in view.
+const refreshWhenSeen = () => requestAnimationFrame(refresh);
+
+async function show(fetched) {
+  index = fetched;
+  if (index.live) showStatus("Live", "good");
+  showHeader();
+  if (!index.keys.length) return showList(), showSeries();
+  await (state.untouched ? choose(index.keys[0], index.incidents[0]) : choose(state.key, chosenIncident()));
+}
+
+function listen() {
+  const relist = (tab) => {
+    Object.assign(state, { tab, rows: PAGE_ROWS });
+    showList();
+    $("list").scrollTop = 0;
+  };
+  $("search").oninput = () => relist(state.tab);
+  for (const button of $("tabs").children) button.onclick = () => relist(button.dataset.tab);
+  $("reset").onclick = () => zoom(null);
+  $("zoom").onclick = async () => {
+    await zoom(surroundings(series.score, ...extent(chosenIncident(), series, index)));
+    $("series").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  };
+  $("list").onkeydown = ({ key, target }) => {
+    const next = { ArrowDown: target.nextElementSibling, ArrowUp: target.previousElementSibling }[key];
+    next?.focus();
+    next?.click();
+  };
+  // A refresh in the middle of a click or a drag would undo it.
+  addEventListener("pointerdown", () => (pressed = true), true);
+  for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, () => (pressed = false));
+  matchMedia("(prefers-color-scheme: dark)").onchange = showSeries;
+  for (const chart of [$("chart"), $("close-up")]) {
+    new ResizeObserver(() => chart.on && chart.offsetWidth && Plotly.Plots.resize(chart)).observe(chart);
+  }
+}
+
+(async () => {
+  const data = $("data").textContent;
+  source = data ? await embedded(data) : served();
+  await refresh();
+  listen();
+  document.body.dataset.ready = "";
+})();

@@ -1,0 +1,138 @@
+"""The JSON that the page reads: an index of everything, and a document for each series."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_ad.pipeline.summary import count
+from stream_ad.report.incidents import Incident
+from stream_ad.report.points import EXPECTED, REACH, VALUE, X
+from stream_ad.report.recorder import Recorder
+
+_PARTIAL = (
+    "Partial: this shows only what one process scored, without the events of earlier runs or other workers. "
+    "For the whole stream, use “stream-ad report” on saved scores."
+)
+_DIGITS = 2  # Kept of a band's half-width, after its first. No chart shows more.
+_SCORE_DECIMALS = 2
+_MOST_DECIMALS = 22  # Higher powers of ten are not exact.
+
+
+def ranked_keys(recorder: Recorder, incidents: dict[str, Incident]) -> list[str]:
+    """Those with incidents, worst first, and then the others by their highest score."""
+    keys = list(recorder.overview.slots)
+    strangest = np.argsort(-recorder.overview.peaks(), kind="stable").tolist() if keys else []
+    return list(dict.fromkeys([*(one.key for one in incidents.values()), *(keys[i] for i in strangest)]))
+
+
+def index(recorder: Recorder, incidents: dict[str, Incident], keys: list[str]) -> dict[str, Any]:
+    slots, notes = (
+        recorder.overview.slots,
+        [*recorder.notes] if recorder.is_whole() else [_PARTIAL, *recorder.notes],
+    )
+    placed = recorder.placed(incidents)
+    total = max(recorder.incidents.total, len(incidents))
+    if len(incidents) < total:
+        notes.append(f"The {len(incidents):,} worst and latest of {total:,} incidents are listed.")
+    if recorder.overview.full:
+        notes.append(f"Series after the first {len(slots):,} appear only around their incidents.")
+    if left_out := len(slots.keys() - set(keys)):
+        notes.append(f"The {left_out:,} quietest series are left out, to keep the file small.")
+    if len(placed) < len(incidents):
+        notes.append("With no time field and only a part of a series, its incidents cannot be drawn.")
+    if recorder.late:
+        notes.append(f"Not drawn: {count(recorder.late, 'event')} that came too late to be scored.")
+    events = recorder.overview.events.tolist()
+    return {
+        "title": recorder.title,
+        "notes": notes,
+        "fields": recorder.columns.fields,
+        "keyed": recorder.columns.keyed,
+        "timed": recorder.columns.timed,
+        "zoned": recorder.columns.zoned,
+        "span": [float(recorder.first), float(recorder.last)],
+        "totals": {"events": recorder.events, "series": len(slots), "incidents": total},
+        "more": recorder.overview.full,
+        "keys": keys,
+        "events": [events[slots[key]] if key in slots else None for key in keys],
+        "incidents": list(incidents.values()),
+        "unplaced": list(incidents.keys() - placed.keys()),
+    }
+
+
+def series(fields: list[str], pieces: Sequence[np.ndarray], incidents: Sequence[Incident]) -> dict[str, Any]:
+    """`pieces` are points of one series, in any order, and may overlap."""
+    *traces, scores = (_in_order(trace) for trace in np.concatenate(pieces).transpose(1, 0, 2))
+    with np.errstate(all="ignore"):
+        return {
+            "fields": [
+                _field(trace, [one for one in incidents if _blamed_first(one, name, fields)])
+                for name, trace in zip(fields, traces, strict=True)
+            ],
+            "score": {"steps": _steps(scores), "value": _rounded(scores[:, VALUE], _SCORE_DECIMALS)},
+        }
+
+
+def _blamed_first(incident: Incident, name: str, fields: list[str]) -> bool:
+    """A field's own name may hold a comma, so the longest match counts."""
+    matches = (field for field in fields if f"{incident.fields},".startswith(f"{field},"))
+    return incident.fields is not None and name == max(matches, key=len, default=None)
+
+
+def _in_order(trace: np.ndarray) -> np.ndarray:
+    trace = trace[~np.isnan(trace[:, X])]  # With no time, a series that found no room is not numbered.
+    trace = trace[np.lexsort((trace[:, VALUE], trace[:, X]))]
+    identity = trace[:, : VALUE + 1].view(np.int64)
+    fresh = np.ones(len(trace), bool)
+    fresh[1:] = (identity[1:] != identity[:-1]).any(axis=1)
+    return trace[fresh]
+
+
+def _field(trace: np.ndarray, incidents: list[Incident]) -> dict[str, Any]:
+    x, value, expected, reach = trace.T[[X, VALUE, EXPECTED, REACH]]
+    below, above = reach.copy(), reach.copy()
+    if not (value < 0).any():
+        below = np.minimum(reach, np.maximum(expected, 0))  # A count is not expected to be negative.
+    for incident in incidents:
+        _agree(incident, x, value, expected, below, above)
+    scale = np.where(reach > 0, reach, np.abs(value) * 1e-12)
+    decimals = np.clip(np.nan_to_num(_DIGITS - np.floor(np.log10(scale))), 0, None)
+    columns = {"value": value, "expected": expected, "below": below, "above": above}
+    return {"steps": _steps(trace)} | {name: _rounded(cells, decimals) for name, cells in columns.items()}
+
+
+def _agree(
+    incident: Incident,
+    x: np.ndarray,
+    value: np.ndarray,
+    expected: np.ndarray,
+    below: np.ndarray,
+    above: np.ndarray,
+) -> None:
+    """During an incident, draw the very range that its reason gives.
+
+    That range keeps its width until the incident ends, but is cut to the values that had been seen.
+    """
+    peaks, low, high = np.flatnonzero(x == incident.peak), incident.expected_low, incident.expected_high
+    if not len(peaks) or low is None or high is None:
+        return
+    centre = expected[peaks[np.abs(value[peaks] - incident.value).argmin()]]
+    reach = max(centre - low, high - centre)
+    during = (x >= incident.start) & (x <= (incident.peak if incident.end is None else incident.end))
+    for side, room, at_peak in (
+        (below, expected - low, centre - low),
+        (above, high - expected, high - centre),
+    ):
+        is_cut = at_peak < reach and not np.isclose(at_peak, reach, atol=0)
+        side[during] = np.clip(room[during], 0, reach) if is_cut else reach
+
+
+def _steps(trace: np.ndarray) -> list[int]:
+    """X in thousandths, each from the one before, which compresses well and adds up exactly."""
+    return np.diff(np.rint(trace[:, X] * 1000).astype(np.int64), prepend=0).tolist()
+
+
+def _rounded(numbers: np.ndarray, decimals: np.ndarray | int) -> list[float]:
+    rounded = np.rint(numbers * 10.0**decimals) / 10.0**decimals
+    return np.where(np.isfinite(rounded) & (decimals <= _MOST_DECIMALS), rounded, numbers).tolist()

@@ -1,0 +1,69 @@
+"""The latest events at full resolution, and the close-ups of incidents that are cut from them."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from stream_ad.report.incidents import Incident
+from stream_ad.report.points import SCORE, X, by_key
+
+RECENT_CELLS = 2**23  # 64 MiB: the last hundred events for each of 10,000 series of one field.
+MARGIN = 100  # Events kept on each side of an incident's start, peak and end.
+CLOSE_UP_ROWS = 3 * (2 * MARGIN + 1)
+_SMALL_CELLS = 2**17  # Smaller batches are joined, or a trickle would leave thousands to search.
+
+
+class _Batch(NamedTuple):
+    keys: pl.Series
+    points: np.ndarray
+    spans: dict[str, slice]
+
+
+class Recent:
+    def __init__(self) -> None:
+        self.close_ups: dict[str, np.ndarray] = {}
+        """By incident id."""
+        self._batches: deque[_Batch] = deque()
+        self._complete: set[str] = set()
+
+    def add(self, keys: pl.Series, points: np.ndarray, spans: dict[str, slice]) -> None:
+        while sum(batch.points.size for batch in list(self._batches)[1:]) >= RECENT_CELLS:
+            self._batches.popleft()
+        if self._batches and self._batches[-1].points.size < _SMALL_CELLS:
+            last = self._batches.pop()
+            keys, points = pl.concat([last.keys, keys]), np.concatenate([last.points, points])
+            order, spans = by_key(keys)
+            keys, points = keys.gather(order), points[order]
+        self._batches.append(_Batch(keys, points, spans))
+
+    def of(self, key: str) -> list[np.ndarray]:
+        """A series' points, in pieces, oldest first."""
+        return [batch.points[batch.spans[key]] for batch in self._batches if key in batch.spans]
+
+    def cut_close_ups(self, incidents: Mapping[str, Incident]) -> None:
+        """Keep the points around these incidents, given by id, and around no others."""
+        self.close_ups = {name: points for name, points in self.close_ups.items() if name in incidents}
+        self._complete &= incidents.keys()
+        for name, incident in incidents.items():
+            pieces = [] if name in self._complete else self.of(incident.key)
+            if not pieces or not pieces[-1][-1, SCORE, X] >= incident.start:
+                continue
+            if (earlier := self.close_ups.get(name)) is not None:
+                pieces.insert(0, earlier[earlier[:, SCORE, X] < pieces[0][0, SCORE, X]])
+            points = _around(np.concatenate([_around(piece, incident) for piece in pieces]), incident)
+            self.close_ups[name] = points
+            if incident.end is not None and np.count_nonzero(points[:, SCORE, X] > incident.end) >= MARGIN:
+                self._complete.add(name)
+
+
+def _around(points: np.ndarray, incident: Incident) -> np.ndarray:
+    """Until an incident ends, its peak may be anywhere: what follows its start is the best guess."""
+    moments = [moment for moment in (incident.start, incident.peak, incident.end) if moment is not None]
+    centres = np.searchsorted(points[:, SCORE, X], moments)
+    if incident.end is None:
+        centres = np.append(centres, centres[0] + 2 * MARGIN)
+    rows = np.unique(centres[:, None] + np.arange(-MARGIN, MARGIN + 1))
+    return points[rows[(rows >= 0) & (rows < len(points))]]
