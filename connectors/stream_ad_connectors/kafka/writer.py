@@ -1,12 +1,14 @@
 """Frames as messages, and messages as transactions."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import polars as pl
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import IllegalOperation
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import OffsetAndMetadata
 
@@ -81,13 +83,25 @@ class Writer:
         for parcel in parcels:
             queues.setdefault(parcel.to, []).extend(self._batches(parcel))
             await asyncio.sleep(0)  # Lets heartbeats and other transactions go on.
-        await producer.begin_transaction()
-        work: list[Any] = [self._deliver(to, batches) for to, batches in queues.items()]
-        if offsets:
-            work.append(producer.send_offsets_to_transaction(offsets, group))
-        ends = await asyncio.gather(*work)
-        await producer.commit_transaction()
+        with self._first_cause():
+            await producer.begin_transaction()
+            work: list[Any] = [self._deliver(to, batches) for to, batches in queues.items()]
+            if offsets:
+                work.append(producer.send_offsets_to_transaction(offsets, group))
+            ends = await asyncio.gather(*work)
+            await producer.commit_transaction()
         return dict(zip(queues, ends, strict=False))
+
+    @contextmanager
+    def _first_cause(self) -> Iterator[None]:
+        """After a failure in the background, aiokafka blames the next call for coming out of turn."""
+        try:
+            yield
+        except (IllegalOperation, AssertionError):
+            outcome = self._producer._txn_manager.wait_for_transaction_end()
+            if outcome.done():
+                outcome.result()
+            raise
 
     def _batches(self, parcel: Parcel) -> list[BatchBuilder]:
         batches = [self._producer.create_batch()]
