@@ -1,0 +1,16 @@
+"""The same scores on Apache Spark, for a backfill or a stream."""
+
+import os
+
+try:
+    from pyspark import TaskContext
+except ImportError as error:
+    raise ImportError("this needs PySpark: install stream-ad with its `spark` extra") from error
+
+if task := TaskContext.get():
+    # polars reads this when it is imported. Otherwise each task would start a thread for every core.
+    os.environ.setdefault("POLARS_MAX_THREADS", str(task.cpus()))
+
+from stream_ad_connectors.spark.api import Result, score
+
+__all__ = ["Result", "score"]

@@ -1,0 +1,48 @@
+"""Frames between polars and Spark, as Arrow."""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import types
+from pyspark.sql.pandas.types import to_arrow_schema
+
+_TYPES = {
+    pl.String: types.StringType(),
+    pl.Float64: types.DoubleType(),
+    pl.Int64: types.LongType(),
+    pl.Int8: types.ByteType(),
+}
+
+
+def spark_schema(schema: Mapping[str, pl.DataType], wall_clock: bool = False) -> types.StructType:
+    known = {**_TYPES, pl.Datetime: types.TimestampNTZType() if wall_clock else types.TimestampType()}
+    return types.StructType(
+        [types.StructField(name, known[kind.base_type()]) for name, kind in schema.items()]
+    )
+
+
+def to_polars(rows: pa.RecordBatch | pa.Table, names: list[str] | None = None) -> pl.DataFrame:
+    return pl.DataFrame(rows.rename_columns(names) if names else rows)
+
+
+def to_batches(frame: pl.DataFrame, schema: pa.Schema) -> list[pa.RecordBatch]:
+    """Spark's times end at microseconds."""
+    table = frame.with_columns(pl.col(pl.Datetime).dt.cast_time_unit("us")).to_arrow()
+    return table.cast(schema).to_batches()
+
+
+class Parts:
+    """Several frames as one: a struct column for each, of which a row fills one."""
+
+    def __init__(self, schemas: Mapping[str, pl.Schema], wall_clock: bool) -> None:
+        self.names = list(schemas)
+        structs = (types.StructField(name, spark_schema(each, wall_clock)) for name, each in schemas.items())
+        self.schema = types.StructType(list(structs))
+        self._arrow = to_arrow_schema(self.schema, timezone="UTC")
+
+    def batches(self, name: str, frame: pl.DataFrame) -> Iterator[pa.RecordBatch]:
+        for batch in to_batches(frame, pa.schema(self._arrow.field(name).type)) if len(frame) else ():
+            rows = batch.to_struct_array()
+            columns = [rows if part.name == name else pa.nulls(len(rows), part.type) for part in self._arrow]
+            yield pa.RecordBatch.from_arrays(columns, schema=self._arrow)

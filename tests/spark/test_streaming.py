@@ -1,0 +1,184 @@
+import json
+import time
+
+import polars as pl
+import pytest
+
+import stream_ad
+from scripts.kafka_client import Message
+from stream_ad.errors import SettingsError
+from tests.kafka.helpers import by_key, keyed, make_events, read_json
+from tests.spark.helpers import assert_same, collect, metrics, part, run
+
+pytestmark = pytest.mark.spark
+
+
+class Folders:
+    """A query from files to files. Each `catch_up` starts it afresh from its checkpoint."""
+
+    def __init__(self, spark, adapter, root):
+        self.spark, self.adapter, self.root = spark, adapter, root
+        (root / "in").mkdir()
+
+    def add(self, events):
+        name = f"{len(list((self.root / 'in').iterdir()))}.parquet"
+        events.sample(fraction=1, shuffle=True, seed=0).write_parquet(self.root / name)
+        (self.root / name).rename(self.root / "in" / name)
+
+    def read(self):
+        source = self.spark.readStream.schema("time timestamp, host string, cpu double")
+        return source.parquet(str(self.root / "in"))
+
+    def writer(self, source=None, **settings):
+        together = self.adapter.score(source or self.read(), key="host", **settings).together
+        paths = {"path": str(self.root / "out"), "checkpointLocation": str(self.root / "checkpoint")}
+        return together.writeStream.format("parquet").options(**paths)
+
+    def catch_up(self, **settings):
+        self.writer(**settings).trigger(availableNow=True).start().awaitTermination()
+
+    def written(self):
+        return collect(self.spark.read.parquet(str(self.root / "out")))
+
+    def forget_last_commit(self):
+        """As if the driver had died between writing the state and committing the micro-batch."""
+        commits = self.root / "checkpoint" / "commits"
+        last = max(int(path.name) for path in commits.glob("[0-9]*"))
+        for log in (commits, self.root / "out" / "_spark_metadata"):
+            for path in log.glob(f"*{last}*"):
+                path.unlink()
+
+
+@pytest.fixture
+def folders(spark, adapter, tmp_path):
+    yield Folders(spark, adapter, tmp_path)
+    for query in spark.streams.active:
+        query.stop()
+
+
+def test_a_restarted_query_loses_and_repeats_nothing(folders, tmp_path):
+    events = metrics()
+    events[5, "host"] = None
+    events.write_parquet(path := tmp_path / "all.parquet")
+    scores, incidents = run(path, key="host")
+
+    first, second, third = events.iter_slices(len(events) // 3)  # An incident spans the second cut.
+    folders.add(first)
+    folders.catch_up(idle=None)
+    folders.add(second)
+    folders.catch_up(idle=None)
+    folders.forget_last_commit()
+    assert len(part(folders.written(), "scores")) == len(first) - 1
+    folders.add(third)
+    folders.catch_up(idle=None)
+
+    written = folders.written()
+    assert_same(part(written, "scores"), scores)
+    assert_same(part(written, "incidents"), incidents.filter(pl.col("state") != "unfinished"))
+    ((origin, place, cause, _),) = part(written, "dead_letters").rows()
+    assert cause == "no key in 'host'"
+    assert pl.read_parquet(origin.removeprefix("file:"))[place - 1, "host"] is None
+
+    folders.add(third)
+    with pytest.raises(Exception, match="the checkpoint was saved with direction = the default, not up"):
+        folders.catch_up(idle=None, direction="up")
+
+
+def test_an_idle_key_gives_up_its_held_rows_and_its_incident_and_leaves_the_store(folders, tmp_path):
+    events = metrics(hosts=1)
+    events.write_parquet(path := tmp_path / "all.parquet")
+    scores, incidents = run(path, key="host", settled=True)
+    query = folders.writer(settled=True, idle="1s").start()
+
+    def micro_batch(rows):
+        folders.add(rows)
+        query.processAllAvailable()
+        time.sleep(0.6)
+        return query.lastProgress["stateOperators"][0]["numRowsTotal"]
+
+    other = events.with_columns(host=pl.lit("other"))
+    assert micro_batch(events) == 1
+    assert micro_batch(other[0]) == 2  # However long the pause, the first batch after it expires nothing.
+    assert micro_batch(other[1]) == 1
+
+    written = folders.written()
+    assert incidents["state"][-1] == "unfinished"
+    assert_same(part(written, "scores").filter(key="host-0"), scores)
+    assert_same(part(written, "incidents"), incidents)
+
+
+def test_a_stream_with_a_watermark_of_its_own(folders):
+    events = metrics(hosts=2, steps=20)
+    folders.add(pl.concat([events, events]))
+    source = folders.read().withWatermark("time", "1 minute").dropDuplicatesWithinWatermark(["host", "time"])
+    query = folders.writer(source=source).start()
+    while not query.recentProgress:
+        query.awaitTermination(0.2)
+    query.stop()
+    assert_same(part(folders.written(), "scores"), stream_ad.score(events, key="host").scores)
+
+
+@pytest.mark.kafka
+def test_kafka_to_spark_to_kafka(spark, adapter, kafka, tmp_path):
+    source, target, direct = kafka.new_topic(2), kafka.new_topic(), kafka.new_topic()
+    events = make_events(hosts=4)
+    events[100], events[120] = events[120], events[100]  # Too late.
+    events[200], events[204] = events[204], events[200]  # Within the lateness.
+    events[300]["time"] += 10**9  # A wrong clock.
+    messages = keyed(events)
+    messages.insert(500, Message(b"host-0", b"{oops", partition=1))
+    settings = {"time": "time", "values": "cpu", "lateness": "1m", "detector": "kcm"}
+    servers = {"kafka.bootstrap.servers": kafka.address}
+
+    for half in (messages[:202], messages[202:]):
+        kafka.produce(source, half)
+        rows = spark.readStream.format("kafka").options(
+            **servers, subscribe=source, startingOffsets="earliest"
+        )
+        together = adapter.score(rows.load(), **settings).together
+        writer = together.selectExpr("scores.key", "to_json(struct(*)) AS value").writeStream.format("kafka")
+        writer = writer.options(**servers, topic=target, checkpointLocation=str(tmp_path / "checkpoint"))
+        writer.trigger(availableNow=True).start().awaitTermination()
+
+    stream_ad.run(kafka.url(source, "from=earliest&until=end"), to=kafka.url(direct), **settings)
+    expected, written = by_key(read_json(kafka, direct)), read_json(kafka, target)
+    found = by_key(each["scores"] for each in written if "scores" in each)
+
+    def verdicts(rows):
+        return [
+            [row.get(name) for name in ("cpu", "score", "alarm", "status", "expected_cpu")] for row in rows
+        ]
+
+    assert len(expected) == 4
+    for key, series in expected.items():  # The stream goes on, so each key still holds its last row.
+        assert verdicts(found[key]) == verdicts(series[: len(events) // 4 - 1])
+    assert "late" in {row["status"] for row in found["host-0"]}
+    (letter,) = (each["dead_letters"] for each in written if "dead_letters" in each)
+    offset = next(message.offset for message in kafka.consume(source) if message.value == b"{oops")
+    assert (letter["origin"], letter["place"], letter["record"]) == (f"{source}-1", offset, "{oops")
+    assert letter["cause"].startswith("invalid JSON")
+
+
+@pytest.mark.kafka
+def test_a_backfill_of_bare_numbers_from_a_topic(spark, adapter, kafka):
+    topic = kafka.new_topic()
+    kafka.produce(topic, [Message(b"\xff", json.dumps(n).encode(), timestamp_ms=1000 * n) for n in (1, 2)])
+    rows = (
+        spark.read.format("kafka")
+        .options(**{"kafka.bootstrap.servers": kafka.address}, subscribe=topic)
+        .load()
+    )
+    with pytest.raises(SettingsError, match="name the messages' fields"):
+        adapter.score(rows)
+    scores = collect(adapter.score(rows, values="value", time="record").scores)
+    assert scores.select("key", pl.col("time").dt.epoch("s"), "value").rows() == [
+        (r"\xff", 1, 1),
+        (r"\xff", 2, 2),
+    ]
+
+
+def test_what_a_stream_cannot_do_is_refused_at_once(folders):
+    with pytest.raises(SettingsError, match="cannot be saved"):
+        folders.writer(detector="river.anomaly.HalfSpaceTrees")
+    with pytest.raises(SettingsError, match="time_format"):
+        folders.writer(date_order="dmy")
