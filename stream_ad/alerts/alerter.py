@@ -10,8 +10,9 @@ import numpy as np
 from stream_ad.alerts import watch
 from stream_ad.alerts.budget import Budget
 from stream_ad.alerts.calendar import CALENDAR
-from stream_ad.alerts.field import FIELD, SIGNALS
+from stream_ad.alerts.field import FIELD
 from stream_ad.alerts.records import RECORD, UNFINISHED
+from stream_ad.alerts.signals import FIELD_SIGNALS
 from stream_ad.alerts.tail import TAIL
 from stream_ad.detectors.protocol import Scored
 from stream_ad.errors import SettingsError
@@ -63,7 +64,7 @@ class Alerter:
             "alerts.incident": RECORD,
             "alerts.score_tails": np.dtype((TAIL, (2,))),
             "alerts.fields": np.dtype((FIELD, (width,))),
-            "alerts.field_tails": np.dtype((TAIL, (width, SIGNALS, 2))),
+            "alerts.field_tails": np.dtype((TAIL, (width, FIELD_SIGNALS, 2))),
             "alerts.calendar": CALENDAR,
         }
 

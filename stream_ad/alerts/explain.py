@@ -3,7 +3,8 @@
 import numpy as np
 
 from stream_ad.alerts import records
-from stream_ad.alerts.field import HIGH, LARGEST, LEVEL, LOW, ROUGHNESS, SMALLEST, VALUE
+from stream_ad.alerts.field import LARGEST, SMALLEST
+from stream_ad.alerts.signals import HIGH, LEVEL, LOW, ROUGHNESS, VALUE
 from stream_ad.kernels.jit import Record, kernel
 
 ERRORS_IN_RANGE, STEPS_IN_RANGE = 3.76, 2.66
@@ -96,7 +97,7 @@ def _name_fields(incident: Record, fields: np.ndarray) -> None:
 def _mark_peak(incident: Record, field: Record, sides: np.ndarray, now: int) -> None:
     """The range is cut to what has been seen, so that a count is not expected to be negative."""
     incident.peak, incident.value = now, field.value
-    incident.low = max(field.expected - _reach(field), min(-sides[LOW].peaks[0], field.expected))
+    incident.low = max(field.expected - _reach(field), min(0.0 - sides[LOW].peaks[0], field.expected))
     incident.high = min(field.expected + _reach(field), max(sides[HIGH].peaks[0], field.expected))
 
 

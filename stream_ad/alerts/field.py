@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from stream_ad.alerts.tail import LASTING, RECOVERING, ROUNDING, end_block, strength
+from stream_ad.alerts.signals import ERROR, FIELD_SIGNALS, HIGH, LEVEL, LOW, ROUGHNESS, SIGNALS, VALUE
+from stream_ad.alerts.tail import ROUNDING, STEADY_BLOCKS, end_block, strength
 from stream_ad.kernels.jit import Record, kernel
-
-VALUE, ERROR, LEVEL, ROUGHNESS = range(SIGNALS := 4)
-"""The value; its distance from the expected one; its recent mean; and the log of its recent mean step."""
-HIGH, LOW = 0, 1
-RARITIES = (1.5, 1.5, 1.0, 3.0)
-"""Of each signal's bar. The first two mostly tell the same, and the last is seldom what users mean."""
 
 RECENT, USUAL = 16, 256
 """Events that the means span: of the level and roughness, and of what counts as the usual error."""
+WIDTHS = 10.0
+"""A value is absurd if it lies this many times further beyond a bar than the bars are apart.
+A young field allows one such width, as the tails of its means cannot yet tell a stray."""
+LEAST_ERROR = 2.0
+"""The least swing of the error, in usual steps: a little under that of a true forecast of noise."""
 EXACT = 1e-5
 """An error below this share of the usual step is rounding."""
 LARGEST = 1e300
@@ -61,17 +61,17 @@ def observe(field: Record, tails: np.ndarray, value: float, expected: float, now
     field.value = value = min(max(value, -LARGEST), LARGEST)
     field.expected = expected if abs(expected) <= LARGEST else field.level if field.seen else value
     field.since, strongest = -(2**63), 0.0
-    signals = SIGNALS if tails[VALUE, HIGH].ready else 1
+    signals = FIELD_SIGNALS if tails[VALUE, HIGH].ready else 1
     if signals > 1:
         _smooth(field, _limited(field, value))
     roughness = math.log(_roughness(field))
     for index in range(signals):
-        signal = (value, value - field.expected, field.level, roughness)[index]
+        height = (value, value - field.expected, field.level, roughness)[index]
         for side in range(2):
             tail = tails[index, side]
-            height = strength(tail, -signal if side == LOW else signal, now)
-            strongest = max(strongest, height)
-            if height > 1:
+            own = strength(tail, -height if side == LOW else height, now)
+            strongest = max(strongest, own)
+            if own > 1:
                 field.raised |= 1 << (2 * index + side)
                 field.since = max(field.since, tail.since)
     return strongest
@@ -98,15 +98,16 @@ def _roughness(field: Record) -> float:
 
 
 @kernel
-def refit(field: Record, tails: np.ndarray, memory: float, rarity: float) -> None:
+def refit(field: Record, tails: np.ndarray, memory: float, distance: float) -> None:
     """End a block: see `end_block`."""
     if tails[VALUE, HIGH].filling:
         size = abs(field.level if field.seen else field.value)
-        for signal in range(SIGNALS):
+        for signal in range(FIELD_SIGNALS):
             scale = _roughness(field) if signal == ROUGHNESS else 1.0
-            patience = RECOVERING if signal == ERROR else LASTING
-            end_block(tails[signal], memory, rarity * RARITIES[signal], patience, size / scale)
-        _set_limits(field, tails[VALUE])
+            # A detector that fits the noise has errors far smaller than it could have foreseen.
+            least_swing = LEAST_ERROR * field.noise if signal == ERROR else 0.0
+            end_block(tails[signal], SIGNALS[signal], memory, distance, size / scale, least_swing)
+        _set_limits(field, tails[VALUE], WIDTHS if tails[LEVEL, HIGH].blocks >= STEADY_BLOCKS else 1.0)
 
 
 @kernel
@@ -119,14 +120,14 @@ def learn_usual(field: Record) -> None:
 
 
 @kernel
-def _set_limits(field: Record, sides: np.ndarray) -> None:
+def _set_limits(field: Record, sides: np.ndarray, widths: float) -> None:
     """Keep absurd values out of the means, which would never forget them, but let a new level in.
 
-    A value may be twice as far out as the bars, or as far as the last two blocks both were.
+    A level is new, not absurd, once two blocks in a row have reached it.
     """
-    width = sides[HIGH].bar + sides[LOW].bar
+    width = max(sides[HIGH].bar + sides[LOW].bar, 0.0)
     for side in range(2):
-        field.limits[side] = max(sides[side].bar + width, min(sides[side].peak, field.peaks[side]))
+        field.limits[side] = max(sides[side].bar + widths * width, min(sides[side].peak, field.peaks[side]))
         field.limits[side] = min(field.limits[side], LARGEST)
         field.peaks[side] = sides[side].peak
     field.last = _limited(field, field.last if field.seen else field.value)

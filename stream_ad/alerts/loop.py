@@ -33,8 +33,8 @@ class Alarms:
     """Turns a river detector's scores into incidents, within a budget of false ones.
 
     >>> import random
-    >>> from stream_ad import KCM, Alarms
-    >>> alarms, noise = Alarms(KCM(), budget="1/10000"), random.Random(0)
+    >>> from stream_ad import Alarms, Fusion
+    >>> alarms, noise = Alarms(Fusion(), budget="1/10000"), random.Random(0)
     >>> for event in range(2000):
     ...     verdict = alarms.update({"latency": 412 if event == 1500 else noise.gauss(100, 5)})
     ...     if verdict.incident:

@@ -15,16 +15,14 @@ PEAKS = 16
 """Few enough that all lie in the tail, and enough to measure its slope to within a quarter."""
 WARM_BLOCKS = 6
 """The fewest peaks to put a bar on."""
-LASTING = 6
-"""Blocks over the bar after which a signal has changed for good. Until then only the first is learned."""
-RECOVERING = 24
-"""The same for a detector's score and errors, which come down by themselves once it has adapted."""
 STEADY_BLOCKS = 32
-"""A signal that has had one departure from a constant in this many blocks is not merely sparse."""
-GREATEST_LEAP = 10.0
-"""A peak counts as at most this many times as far out as the next, so an absurd one blinds nothing."""
-LEAST_SLOPE = 0.1
-"""As a share of the usual swing. A signal that repeats exactly must still pass its peaks by a margin."""
+"""A younger signal may just be sparse, so it has one stray at most, and none from a constant."""
+STRAYS = 2
+"""So many of the highest peaks may be absurd. What has come more often than that sets the scale."""
+GREATEST_LEAP = 3.0
+"""A stray counts as at most this many times as far out as the next, so an absurd one blinds nothing."""
+MARGIN = 0.1
+"""Added to the slope, as a share of the swing: a signal that repeats exactly must pass its peaks clearly."""
 STRONGEST = 1e30
 """The strength of a signal that leaves a constant, and so has no tail to be measured by."""
 ROUNDING = 1e-13
@@ -62,8 +60,10 @@ def strength(tail: Record, signal: float, now: int) -> float:
 
 
 @kernel
-def end_block(sides: np.ndarray, memory: float, rarity: float, patience: int, size: float) -> None:
-    """Refit a signal's two tails, so that each is passed about once in `rarity` events.
+def end_block(
+    sides: np.ndarray, signal: Record, memory: float, distance: float, size: float, least_swing: float
+) -> None:
+    """Refit a signal's two tails, for a budget of one false incident in `distance` events.
 
     Peaks are forgotten after `memory` events, and `size` is that of the numbers behind the signal.
     """
@@ -71,17 +71,17 @@ def end_block(sides: np.ndarray, memory: float, rarity: float, patience: int, si
         return
     swing = 0.0  # half of the distance between the typical peaks of the two sides
     for tail in sides:
-        _learn_peak(tail, memory / BLOCK, patience)
+        _learn_peak(tail, memory / BLOCK, signal.patience)
         tail.base = tail.peaks[_in_tail(tail)]
         swing += tail.peaks[_in_tail(tail) // 2] / 2
-    swing = max(swing, 0.0)
+    swing = max(swing, least_swing)
     for tail in sides:
         tail.ready = tail.blocks >= WARM_BLOCKS
         if tail.ready:
             events_per_peak = min(tail.blocks * BLOCK, memory) / _in_tail(tail)
-            slope = _typical_excess(tail, swing) + LEAST_SLOPE * swing
+            slope = max(_typical_excess(tail, swing) + MARGIN * swing, signal.least_slope * swing)
             # Allowing for the error in a slope from so few peaks, the log of the odds becomes this.
-            odds, count = max(rarity / events_per_peak, 1.0), _in_tail(tail)
+            odds, count = max(signal.rarity * distance / events_per_peak, 1.0), _in_tail(tail)
             tail.bar = tail.base + slope * count * (odds ** (1 / count) - 1) + ROUNDING * size
 
 
@@ -115,10 +115,10 @@ def _in_tail(tail: Record) -> int:
 def _typical_excess(tail: Record, swing: float) -> float:
     """The squared mean of roots, which a few true anomalies among the peaks move far less than the mean."""
     count, total, below = _in_tail(tail), 0.0, 0.0
+    strays = STRAYS if tail.blocks >= STEADY_BLOCKS else int(swing > 0)
     for i in range(count - 1, -1, -1):
         excess = tail.peaks[i] - tail.base
-        # In a constant signal, the first departure gives no scale: it takes two.
-        if below + swing > 0 or (i == 0 and tail.blocks >= STEADY_BLOCKS):
+        if i < strays:
             excess = min(excess, GREATEST_LEAP * (below + swing) - swing)
         total += math.sqrt(excess)
         below = excess

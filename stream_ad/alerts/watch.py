@@ -1,7 +1,8 @@
 """Follow each series event by event, and open and close its incidents.
 
 An event is flagged when any signal is over its bar. Flagged events close together make an episode,
-and an episode becomes an incident with its first event that the user's restrictions let through.
+and an episode becomes an incident with its first event that is no weekly habit and that the user's
+restrictions let through.
 """
 
 import math
@@ -9,23 +10,20 @@ import math
 import numpy as np
 
 from stream_ad.alerts import calendar, explain
-from stream_ad.alerts.field import HIGH, LARGEST, LOW, as_expected, follow, learn_usual, observe, refit
+from stream_ad.alerts.field import LARGEST, as_expected, follow, learn_usual, observe, refit
 from stream_ad.alerts.records import CLOSED, OPEN
-from stream_ad.alerts.tail import BLOCK, RECOVERING, end_block, strength
+from stream_ad.alerts.signals import HIGH, LEVEL, LOW, SCORE, SIGNALS
+from stream_ad.alerts.tail import BLOCK, end_block, strength
 from stream_ad.detectors.protocol import MISSING, OK, Scored
 from stream_ad.kernels.jit import Record, kernel
 
-CALM = 32
+CALM = 24
 """Unflagged events that end an episode."""
-SHARES = 5.0
-"""How much rarer than the budget each tail's bar is. The tails share it, but mostly rise together."""
-SCORE_RARITY = 0.4
-"""The detector's score gets the largest share."""
 MEMORY_BUDGETS = 5.0
 """Peaks are kept for this many of the budget's distances."""
 LEAST_MEMORY = 1000.0
 """Events, however loose the budget. The rate of events is also a mean over this many."""
-FREE_DEBT = 2.0
+FREE_DEBT = 3.0
 """Incidents that may come faster than the budget allows before the bars rise."""
 DEBT_COST = 0.5
 """The log of the rarity that each further one adds. This holds the budget where no tail fits."""
@@ -77,22 +75,16 @@ def advance(
     policy, count = policies[0], 0
     for run in range(len(runs)):
         slot = runs[run, 0]
-        series, incident, fields, tails = (
-            all_series[slot],
-            incidents[slot],
-            all_fields[slot],
-            field_tails[slot],
-        )
-        sides = score_tails[slot]
+        series, incident, sides = all_series[slot], incidents[slot], score_tails[slot]
+        fields, tails = all_fields[slot], field_tails[slot]
         for row in range(runs[run, 1], runs[run, 2]):
             _tick(policy, series, times[row] if len(times) else series.events)
             was_open = series.open
             if scored.status[row] != MISSING:
                 strongest = _observe(series, sides, fields, tails, values, scored, row)
                 if strongest > 0 and len(times):
-                    series.excuse = max(
-                        series.excuse, calendar.excuse(calendars[slot], series.now, strongest)
-                    )
+                    excuse = calendar.excuse(calendars[slot], series.now, strongest)
+                    series.excuse = max(series.excuse, excuse)
                 if strongest > 1:
                     news = strongest > series.excuse
                     _extend_episode(policy, series, incident, sides, fields, tails, scored, row, news)
@@ -132,7 +124,7 @@ def _observe(
     row: int,
 ) -> float:
     """The strength of the strongest signal. While the detector warms up, the fields' signals only learn."""
-    strongest, foreseen = 0.0, len(fields) > 0
+    strongest, foreseen, newcomer = 0.0, len(fields) > 0, False
     for j in range(len(fields)):
         field = fields[j]
         field.raised, field.present = 0, math.isfinite(values[row, j])
@@ -140,13 +132,14 @@ def _observe(
             own = observe(field, tails[j], values[row, j], scored.expected[row, j], series.now)
             strongest = max(strongest, own)
             foreseen &= as_expected(field)
+            newcomer |= not tails[j, LEVEL, HIGH].ready
     if scored.status[row] != OK:
         return 0.0
     score = min(max(scored.score[row], -LARGEST), LARGEST)
     strength(sides[LOW], -score, series.now)
     own = strength(sides[HIGH], score, series.now)
-    # An exact pattern has scores that hardly vary, and the detector's own refits would stand out.
-    return strongest if foreseen else max(strongest, own)
+    # In an exact pattern the detector's own refits would stand out, and so would its meeting a new field.
+    return strongest if foreseen or newcomer else max(strongest, own)
 
 
 @kernel
@@ -206,7 +199,7 @@ def _calm_down(series: Record, fields: np.ndarray) -> None:
 def _refit(series: Record, sides: np.ndarray, fields: np.ndarray, tails: np.ndarray) -> None:
     distance = 1 / max(series.allowance, 1e-15)
     memory = max(MEMORY_BUDGETS * distance, LEAST_MEMORY)
-    rarity = SHARES * distance * math.exp(DEBT_COST * max(series.debt - FREE_DEBT, 0.0))
-    end_block(sides, memory, rarity * SCORE_RARITY, RECOVERING, abs(sides[HIGH].base))
+    distance *= math.exp(DEBT_COST * max(series.debt - FREE_DEBT, 0.0))
+    end_block(sides, SIGNALS[SCORE], memory, distance, abs(sides[HIGH].base), 0.0)
     for j in range(len(fields)):
-        refit(fields[j], tails[j], memory, rarity * len(fields))
+        refit(fields[j], tails[j], memory, distance * len(fields))
