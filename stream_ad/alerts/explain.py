@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_ad.alerts import records
 from stream_ad.alerts.field import LARGEST, SMALLEST
-from stream_ad.alerts.signals import HIGH, LEVEL, LOW, ROUGHNESS, VALUE
+from stream_ad.alerts.signals import ERROR, HIGH, LEVEL, LOW, ROUGHNESS, VALUE
 from stream_ad.kernels.jit import Record, kernel
 
 ERRORS_IN_RANGE, STEPS_IN_RANGE = 3.76, 2.66
@@ -21,6 +21,7 @@ def _bits(signal: int, *sides: int) -> int:
 
 
 _HIGHEST, _EXTREME = _bits(VALUE, HIGH), _bits(VALUE, HIGH, LOW)
+_UNEXPECTED = _bits(ERROR, HIGH, LOW)
 _MOVED = _bits(LEVEL, HIGH, LOW)
 _NOISY, _SMOOTH = _bits(ROUGHNESS, HIGH), _bits(ROUGHNESS, LOW)
 
@@ -32,45 +33,66 @@ def _reach(field: Record) -> float:
 
 
 @kernel
-def begin_episode(field: Record) -> None:
-    field.ever_raised = field.outside[HIGH] = field.outside[LOW] = 0
-    field.worst = field.fault = 0.0
+def _in_reaches(field: Record, size: float) -> float:
+    return min(size / max(_reach(field), SMALLEST), LARGEST)
 
 
 @kernel
-def accuse(field: Record, blame: float) -> None:
+def begin_episode(field: Record) -> None:
+    field.ever_raised = field.outside[HIGH] = field.outside[LOW] = 0
+    field.held = field.longest_held = 0
+    field.worst = field.fault = -1.0
+
+
+@kernel
+def accuse(field: Record, tails: np.ndarray, blame: float, now: int) -> None:
     """Count a flagged event against the field. `blame` is the detector's."""
     size = abs(field.value - field.expected)
     field.ever_raised |= field.raised
-    field.fault = max(field.fault, blame, min(size / max(_reach(field), SMALLEST), LARGEST))
+    field.fault = max(field.fault, blame, _in_reaches(field, size))
     if LARGE_SHARE * size > field.worst:
         field.outside[HIGH] = field.outside[LOW] = 0
-    field.at_worst, field.worst = size > field.worst, max(field.worst, size)
-    if field.raised & _EXTREME:
-        field.outside[HIGH if field.raised & _HIGHEST else LOW] += 1
-    elif size > _reach(field) and size >= LARGE_SHARE * field.worst:
-        field.outside[HIGH if field.value > field.expected else LOW] += 1
+    beyond = field.value > tails[LEVEL, HIGH].bar or -field.value > tails[LEVEL, LOW].bar
+    field.held = field.held + 1 if beyond and field.raised & _MOVED else 0
+    field.longest_held = max(field.longest_held, field.held)
+    if size > field.worst:
+        field.worst, field.worst_at = size, now
+        field.worst_value, field.worst_expected = field.value, field.expected
+    if field.raised & _EXTREME or (size > _reach(field) and size >= LARGE_SHARE * field.worst):
+        high = field.raised & _HIGHEST != 0 if field.raised & _EXTREME else field.value > field.expected
+        field.outside[HIGH if high else LOW] += 1
+        field.outside_at = now
 
 
 @kernel
-def stands_out(field: Record) -> bool:
-    """Whether this very value is out of range, as opposed to following one that was."""
+def stands_out(field: Record, worst: float) -> bool:
+    """Whether this very value is out of range, as opposed to following the episode's `worst_departure`."""
     size = abs(field.value - field.expected)
-    return field.raised & _EXTREME != 0 or (size > _reach(field) and size >= field.worst)
+    if field.raised & _EXTREME or (field.raised & _UNEXPECTED and size > LARGE_SHARE * field.worst):
+        return True
+    return _in_reaches(field, size) > max(worst, 1.0)
 
 
 @kernel
-def update(incident: Record, fields: np.ndarray, tails: np.ndarray, now: int, opens: bool) -> None:
+def worst_departure(fields: np.ndarray) -> float:
+    worst = 0.0
+    for field in fields:
+        worst = max(worst, _in_reaches(field, field.worst))
+    return worst
+
+
+@kernel
+def update(incident: Record, fields: np.ndarray, tails: np.ndarray, now: int) -> None:
     """Bring an open incident up to date with a flagged event."""
     if not len(fields):
-        incident.peak, incident.kind = now, records.SHAPE
+        incident.peak, incident.end, incident.kind = incident.opened, now, records.SHAPE
         return
-    previous = incident.fields[0]
     _name_fields(incident, fields)
     first = incident.fields[0]
-    if opens or first != previous or (fields[first].present and fields[first].at_worst):
-        _mark_peak(incident, fields[first], tails[first, VALUE], now)
+    _mark_peak(incident, fields[first], tails[first, VALUE])
     incident.kind = _kind(fields[first])
+    # The signals that look back stay high for a while after a spike is over.
+    incident.end = fields[first].outside_at if incident.kind == records.SPIKE else now
 
 
 @kernel
@@ -78,7 +100,7 @@ def _name_fields(incident: Record, fields: np.ndarray) -> None:
     """List the fields at fault, worst first. Those with a raised signal go before all others."""
     named, incident.blamed = incident.fields, 0
     for place in range(min(records.NAMED_FIELDS, len(fields))):
-        best, best_rank = -1, (False, -1.0)
+        best, best_rank = -1, (False, -2.0)
         for j in range(len(fields)):
             free = True
             for earlier in range(place):
@@ -94,11 +116,11 @@ def _name_fields(incident: Record, fields: np.ndarray) -> None:
 
 
 @kernel
-def _mark_peak(incident: Record, field: Record, sides: np.ndarray, now: int) -> None:
+def _mark_peak(incident: Record, field: Record, sides: np.ndarray) -> None:
     """The range is cut to what has been seen, so that a count is not expected to be negative."""
-    incident.peak, incident.value = now, field.value
-    incident.low = max(field.expected - _reach(field), min(0.0 - sides[LOW].peaks[0], field.expected))
-    incident.high = min(field.expected + _reach(field), max(sides[HIGH].peaks[0], field.expected))
+    incident.peak, incident.value, expected = field.worst_at, field.worst_value, field.worst_expected
+    incident.low = max(expected - _reach(field), min(0.0 - sides[LOW].peaks[0], expected))
+    incident.high = min(expected + _reach(field), max(sides[HIGH].peaks[0], expected))
 
 
 @kernel
@@ -110,7 +132,7 @@ def _kind(field: Record) -> int:
         return records.FLAT
     if few + many > LONGEST_SPIKE:
         return records.NOISE if field.ever_raised & _NOISY else records.SHAPE
-    if many:
+    if many and field.longest_held <= 2 * LONGEST_SPIKE:
         return records.SPIKE
     if field.ever_raised & _MOVED:
         return records.LEVEL

@@ -40,9 +40,14 @@ FIELD = np.dtype(
         ("since", np.int64),  # when the last of those began to rise
         # Of the current episode:
         ("ever_raised", np.int64),
-        ("worst", np.float64),
-        ("at_worst", np.bool_),
+        ("worst", np.float64),  # the largest departure
+        ("worst_value", np.float64),
+        ("worst_expected", np.float64),
+        ("worst_at", np.int64),
+        ("outside_at", np.int64),  # the moment of the last large departure
         ("outside", np.int64, 2),  # large departures on either side
+        ("held", np.int64),  # values in a row beyond the level's bars
+        ("longest_held", np.int64),
         ("fault", np.float64),
     ],
     align=True,

@@ -49,7 +49,9 @@ SERIES = np.dtype(
         ("debt", np.float64),  # incidents that the allowance has not yet paid for
         ("until_calm", np.int64),  # events, while an episode lasts
         ("excuse", np.float64),  # the strength up to which this episode repeats last week's
+        ("until_closed", np.int64),  # events, while an incident is open
         ("open", np.bool_),
+        ("echoing", np.bool_),  # the episode has outlasted its incident
     ],
     align=True,
 )
@@ -90,6 +92,9 @@ def advance(
                     _extend_episode(policy, series, incident, sides, fields, tails, scored, row, news)
                 else:
                     _calm_down(series, fields)
+                series.until_closed = max(series.until_closed - 1, 0)
+                if series.open and not series.until_closed:
+                    series.open, series.echoing = False, series.until_calm > 0
                 series.seen += 1
                 if series.seen % BLOCK == 0:
                     _refit(series, sides, fields, tails)
@@ -154,42 +159,44 @@ def _extend_episode(
     row: int,
     news: bool,
 ) -> None:
-    restricted = policy.sign != 0 or policy.min_change > 0 or policy.min_relative_change > 0
+    # Once a spike's incident has closed, its echo in the signals must not open another.
+    restricted = series.echoing or policy.sign != 0 or policy.min_change + policy.min_relative_change > 0
     allowed, start = not restricted, sides[HIGH].since if scored.score[row] > sides[HIGH].bar else -(2**63)
-    for j in range(len(fields)):
-        field = fields[j]
-        if not series.until_calm:
-            explain.begin_episode(field)
-        if field.present:
-            if restricted and not series.open and _passes(policy, field):
-                explain.begin_episode(field)  # What the restrictions held back is no part of the incident.
-                allowed = True
-            explain.accuse(field, np.float64(scored.blame[row, j]))
-            start = max(start, field.since) if field.raised else start
-    series.until_calm = CALM
+    worst = explain.worst_departure(fields) if series.until_calm else 0.0
+    for field in fields:
+        allowed |= field.present and explain.stands_out(field, worst) and _passes(policy, field)
+        start = max(start, field.since) if field.raised else start
     opens = news and allowed and not series.open
+    for j in range(len(fields)):
+        if opens or not series.until_calm:
+            explain.begin_episode(fields[j])  # What was held back is no part of the incident.
+        if fields[j].present:
+            explain.accuse(fields[j], tails[j], np.float64(scored.blame[row, j]), series.now)
+    series.until_calm = CALM
     if opens:
         series.open, series.debt = True, min(series.debt + 1, MOST_DEBT)
         incident.opened, incident.event, incident.score = series.now, series.events, scored.score[row]
         # A signal that stayed high since the last incident does not date this one.
-        incident.start = start if incident.end < start <= series.now else series.now
+        incident.start = start if incident.end < start <= series.now and not series.echoing else series.now
     if series.open:
-        incident.end, incident.score = series.now, max(incident.score, scored.score[row])
-        explain.update(incident, fields, tails, series.now, opens)
+        incident.score = max(incident.score, scored.score[row])
+        explain.update(incident, fields, tails, series.now)
+        if incident.end == series.now:
+            series.until_closed = CALM + 1
 
 
 @kernel
 def _passes(policy: Record, field: Record) -> bool:
     change = field.value - field.expected
     least = max(policy.min_change, policy.min_relative_change * abs(field.expected))
-    return explain.stands_out(field) and change * policy.sign >= 0 and abs(change) >= least
+    return change * policy.sign >= 0 and abs(change) >= least
 
 
 @kernel
 def _calm_down(series: Record, fields: np.ndarray) -> None:
     series.until_calm = max(series.until_calm - 1, 0)
     if not series.until_calm:
-        series.open, series.excuse = False, 0.0
+        series.echoing, series.excuse = False, 0.0
         for field in fields:
             if field.present:
                 learn_usual(field)

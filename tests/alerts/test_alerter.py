@@ -50,7 +50,7 @@ def test_an_incident_opens_at_once_closes_by_itself_and_says_why():
     assert opened["id"] == closed["id"]
     assert [opened[name] for name in ("state", "start", "peak", "end")] == ["open", 2000, 2000, None]
     assert [closed[name] for name in ("state", "start", "peak", "score")] == ["closed", 2000, 2001, 312]
-    assert 2001 <= closed["end"] < 2100
+    assert closed["end"] == 2001
     assert (closed["expected_low"], closed["expected_high"]) == pytest.approx((85, 115), abs=2)
     low, high = closed["expected_low"], closed["expected_high"]
     assert closed["reason"] == f"a 412, expected {low:.3g} to {high:.3g}; spike"
@@ -87,6 +87,21 @@ def test_the_fields_at_fault_are_listed_worst_first():
     closed = frame(judge(values)).row(-1, named=True)
     assert (closed["fields"], closed["value"]) == ("e,b", 300)
     assert closed["reason"].endswith("(also b); spike")
+
+
+def test_the_peak_is_the_first_fields_own_even_if_another_led_for_a_while():
+    values = noise(3000, 2)
+    values[2000:2003], values[2000, 1] = (300, 100), 400
+    values[2001, 0] = 500
+    closed = frame(judge(values)).row(-1, named=True)
+    assert (closed["fields"], closed["value"], closed["peak"]) == ("a,b", 500, 2001)
+
+
+def test_a_spike_closes_while_its_score_lingers_so_that_the_next_is_news():
+    values = noise(3000)
+    values[[2000, 2060]] = 300, 250
+    score = np.convolve(values > 200, np.ones(200))[:3000]
+    assert judge(values, score=score)["row"].tolist() == [2000, 2024, 2060, 2084]
 
 
 def test_a_count_is_not_expected_to_be_negative():
