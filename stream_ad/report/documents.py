@@ -1,6 +1,6 @@
 """The JSON that the page reads: an index of everything, and a document for each series."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ _PARTIAL = (
 )
 _DIGITS = 2  # Kept of a band's half-width, after its first. No chart shows more.
 _SCORE_DECIMALS = 2
+_ROUNDING = 1e-3  # The two halves of a range on a large offset may differ by this share.
 _MOST_DECIMALS = 22  # Higher powers of ten are not exact.
 
 
@@ -61,15 +62,19 @@ def index(recorder: Recorder, incidents: dict[str, Incident], keys: list[str]) -
     }
 
 
-def series(fields: list[str], pieces: Sequence[np.ndarray], incidents: Sequence[Incident]) -> dict[str, Any]:
-    """`pieces` are points of one series, in any order, and may overlap."""
-    *traces, scores = (_in_order(trace) for trace in np.concatenate(pieces).transpose(1, 0, 2))
+def series(
+    fields: list[str], points: np.ndarray, incidents: Sequence[Incident], close_ups: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
+    """One series' `points`, in any order and with repeats, and the close-ups of its `incidents`."""
+    own = {one.id: close_ups[one.id] for one in incidents if one.id in close_ups}
+    *traces, scores = map(_in_order, np.concatenate([points, *own.values()]).transpose(1, 0, 2))
     with np.errstate(all="ignore"):
         return {
             "fields": [
                 _field(trace, [one for one in incidents if _blamed_first(one, name, fields)])
                 for name, trace in zip(fields, traces, strict=True)
             ],
+            "close_ups": list(own),
             "score": {"steps": _steps(scores), "value": _rounded(scores[:, VALUE], _SCORE_DECIMALS)},
         }
 
@@ -92,10 +97,10 @@ def _in_order(trace: np.ndarray) -> np.ndarray:
 def _field(trace: np.ndarray, incidents: list[Incident]) -> dict[str, Any]:
     x, value, expected, reach = trace.T[[X, VALUE, EXPECTED, REACH]]
     below, above = reach.copy(), reach.copy()
-    if not (value < 0).any():
-        below = np.minimum(reach, np.maximum(expected, 0))  # A count is not expected to be negative.
     for incident in incidents:
         _agree(incident, x, value, expected, below, above)
+    if not (value < 0).any():
+        below = np.minimum(below, np.maximum(expected, 0))  # A count is not expected to be negative.
     scale = np.where(reach > 0, reach, np.abs(value) * 1e-12)
     decimals = np.clip(np.nan_to_num(_DIGITS - np.floor(np.log10(scale))), 0, None)
     columns = {"value": value, "expected": expected, "below": below, "above": above}
@@ -114,18 +119,22 @@ def _agree(
 
     That range keeps its width until the incident ends, but is cut to the values that had been seen.
     """
-    peaks, low, high = np.flatnonzero(x == incident.peak), incident.expected_low, incident.expected_high
-    if not len(peaks) or low is None or high is None:
+    low, high, peak = incident.expected_low, incident.expected_high, incident.peak
+    if low is None or high is None or peak is None:
         return
-    centre = expected[peaks[np.abs(value[peaks] - incident.value).argmin()]]
+    peaks = _between(x, peak, peak)
+    if peaks.start == peaks.stop:
+        return
+    centre = expected[peaks][np.abs(value[peaks] - incident.value).argmin()]
     reach = max(centre - low, high - centre)
-    during = (x >= incident.start) & (x <= (incident.peak if incident.end is None else incident.end))
-    for side, room, at_peak in (
-        (below, expected - low, centre - low),
-        (above, high - expected, high - centre),
-    ):
-        is_cut = at_peak < reach and not np.isclose(at_peak, reach, atol=0)
-        side[during] = np.clip(room[during], 0, reach) if is_cut else reach
+    during = _between(x, incident.start, peak if incident.end is None else incident.end)
+    for side, limit, sign in ((below, low, -1), (above, high, 1)):
+        is_cut = sign * (limit - centre) < reach * (1 - _ROUNDING)
+        side[during] = np.clip(sign * (limit - expected[during]), 0, reach) if is_cut else reach
+
+
+def _between(x: np.ndarray, first: float, last: float) -> slice:
+    return slice(x.searchsorted(first), x.searchsorted(last, "right"))
 
 
 def _steps(trace: np.ndarray) -> list[int]:

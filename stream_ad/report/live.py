@@ -84,10 +84,8 @@ class LiveView:
         key, recorder = request.query.get("key", ""), self._recorder
         with recorder.lock:
             own = [one for one in recorder.placed(recorder.incidents.chosen()).values() if one.key == key]
-            pieces = [recorder.overview.points(key, _BUCKETS)]
-            pieces += [
-                recorder.recent.close_ups[one.id] for one in own if one.id in recorder.recent.close_ups
-            ]
-            if latest := [piece[-_LATEST_EVENTS:] for piece in recorder.recent.of(key)]:
-                pieces.append(np.concatenate(latest)[-_LATEST_EVENTS:])
-        return msgspec.json.encode(documents.series(recorder.columns.fields, pieces, own))
+            overview, close_ups = recorder.overview.points(key, _BUCKETS), dict(recorder.recent.close_ups)
+            pieces = [piece[-_LATEST_EVENTS:] for piece in recorder.recent.of(key)]
+        latest = np.concatenate([overview[:0], *pieces])[-_LATEST_EVENTS:]
+        points = np.concatenate([overview, latest])
+        return msgspec.json.encode(documents.series(recorder.columns.fields, points, own, close_ups))

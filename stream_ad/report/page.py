@@ -18,7 +18,7 @@ from stream_ad.report.overview import LEAST_BUCKETS, MOST_BUCKETS
 from stream_ad.report.recorder import Recorder
 
 MOST_DATA_BYTES = 10_000_000  # Compressed. As text, and with the chart library, that makes 18.2 MB.
-_POINTS = 500_000  # Of fields, in each of the three parts of a file: about a third of those bytes.
+_POINTS = 400_000  # Of fields, in each of the three parts of a file: about a third of those bytes.
 _COMPRESSION = 4  # Higher levels take several times as long, for a few per cent.
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ("format.js", "data.js", "chart.js", "detail.js", "app.js")
@@ -45,11 +45,13 @@ def offline(recorder: Recorder) -> str:
     with recorder.lock:
         recorder.catch_up()
         detail = 1.0
-        while len(data := gzip.compress(b"\n".join(_lines(recorder, detail)), _COMPRESSION, mtime=0)) > (
-            MOST_DATA_BYTES
-        ):
+        while len(data := _packed(recorder, detail)) > MOST_DATA_BYTES:
             detail *= 0.8 * MOST_DATA_BYTES / len(data)
     return render(recorder.title, data)
+
+
+def _packed(recorder: Recorder, detail: float) -> bytes:
+    return gzip.compress(b"\n".join(_lines(recorder, detail)), _COMPRESSION, mtime=0)
 
 
 def _lines(recorder: Recorder, detail: float) -> Iterator[bytes]:
@@ -72,9 +74,8 @@ def _lines(recorder: Recorder, detail: float) -> Iterator[bytes]:
         own = troubled.get(key, [])
         peers = len(troubled) if own else len(keys) - len(troubled)
         buckets = min(max(share // (2 * peers), 1), MOST_BUCKETS)
-        pieces = [close_ups[one.id] for one in own if one.id in close_ups]
-        overview = recorder.overview.points(key, buckets)
-        yield msgspec.json.encode(documents.series(fields, [overview, *pieces], own))
+        points = recorder.overview.points(key, buckets)
+        yield msgspec.json.encode(documents.series(fields, points, own, close_ups))
 
 
 def _plotly() -> Path:

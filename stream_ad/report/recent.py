@@ -53,17 +53,20 @@ class Recent:
                 continue
             if (earlier := self.close_ups.get(name)) is not None:
                 pieces.insert(0, earlier[earlier[:, SCORE, X] < pieces[0][0, SCORE, X]])
-            points = _around(np.concatenate([_around(piece, incident) for piece in pieces]), incident)
-            self.close_ups[name] = points
+            near = np.concatenate([stretch for piece in pieces for stretch in _around(piece, incident)])
+            self.close_ups[name] = points = np.concatenate(_around(near, incident))
             if incident.end is not None and np.count_nonzero(points[:, SCORE, X] > incident.end) >= MARGIN:
                 self._complete.add(name)
 
 
-def _around(points: np.ndarray, incident: Incident) -> np.ndarray:
-    """Until an incident ends, its peak may be anywhere: what follows its start is the best guess."""
+def _around(points: np.ndarray, incident: Incident) -> list[np.ndarray]:
+    """Stretches that do not overlap. Until an incident ends, what follows its start may hold its peak."""
     moments = [moment for moment in (incident.start, incident.peak, incident.end) if moment is not None]
-    centres = np.searchsorted(points[:, SCORE, X], moments)
+    centres = points[:, SCORE, X].searchsorted(moments).tolist()
     if incident.end is None:
-        centres = np.append(centres, centres[0] + 2 * MARGIN)
-    rows = np.unique(centres[:, None] + np.arange(-MARGIN, MARGIN + 1))
-    return points[rows[(rows >= 0) & (rows < len(points))]]
+        centres.append(centres[0] + 2 * MARGIN)
+    stretches, stop = [], 0
+    for centre in sorted(centres):
+        start, stop = max(centre - MARGIN, stop), centre + MARGIN + 1
+        stretches.append(points[start:stop])
+    return stretches

@@ -32,6 +32,7 @@ class Recorder:
         self.first, self.last = np.inf, -np.inf
         self.overview, self.recent, self.incidents = Overview(1), Recent(), Incidents()
         self._from_alarms = incidents_from_alarms
+        self._header = pl.DataFrame()
         self._waiting: list[pl.DataFrame] = []
         self._waiting_rows = 0
 
@@ -45,7 +46,7 @@ class Recorder:
             if not scores.height:
                 return
             if not self.events:
-                self.columns = Columns.of(scores.schema)
+                self.columns, self._header = Columns.of(scores.schema), scores.clear()
                 self.overview = Overview(self.columns.traces)
             self.events += scores.height
             batch = max(_BATCH_CELLS // (self.columns.traces * CELLS), 1)
@@ -58,7 +59,8 @@ class Recorder:
     def catch_up(self) -> None:
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
         if waiting:
-            self._take(pl.concat(waiting, how="diagonal_relaxed"))
+            # Each partition of a topic chooses its own fields, so some may lack the first one's.
+            self._take(pl.concat([self._header, *waiting], how="diagonal_relaxed"))
         self.recent.cut_close_ups(self.placed(self.incidents.chosen(self.close_up_count)))
 
     @property

@@ -168,3 +168,13 @@ def test_a_notebook_shows_the_page_in_a_frame(visit, plot):
     frame.locator(chromium.READY).wait_for()
     expect(frame.locator("h1")).to_have_text(MARKUP)
     expect(frame.locator("#reason")).to_contain_text("expected")
+
+
+def test_a_long_series_is_drawn_with_few_points_and_all_its_spikes(visit):
+    values = np.random.default_rng(0).normal(size=300_000)
+    values[[1234, 250_001]] = 30, -20
+    tab = visit(Plot(scores(values), NOTHING, "Long").html)
+    drawn = tab.evaluate("document.getElementById('chart').data[1].y")
+    assert len(drawn) < 2000
+    assert (min(drawn), max(drawn)) == (-20, 30)
+    expect(tab.locator("#resolution")).to_contain_text("300,000 events, thinned")

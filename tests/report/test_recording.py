@@ -150,3 +150,11 @@ def test_values_may_have_the_names_of_the_products_own_columns():
     assert (columns.keyed, columns.timed) == (False, False)
     assert columns.fields == ["value_key", "value_time", "score", "expected_score"]
     np.testing.assert_array_equal(Data(result.plot().html).trace("", 3)["x"], np.arange(20))
+
+
+def test_a_partition_with_other_fields_does_not_stop_the_run():
+    recorder = Recorder("test")
+    for frame in (scores([1, 2]), scores([3, 4]).rename({"cpu": "disk", "expected_cpu": "expected_disk"})):
+        recorder.add(frame, NOTHING)
+        recorder.catch_up()
+    assert Data(page.offline(recorder)).index["events"] == [4]

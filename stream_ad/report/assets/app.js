@@ -3,18 +3,34 @@
 const PAGE_ROWS = 100;
 const DEFAULT_FIELDS = 2; // Panels, until the reader or an incident picks others.
 const MOST_MARKS = 150; // Shaded at once: the worst of those in view.
-const REFRESH_MS = 2000;
-const IDLE_SHARE = 0.95; // Of the time, so that a large index is asked for less often.
 
-const state = { tab: "worst", rows: PAGE_ROWS, key: null, incident: null, fields: [], range: null, untouched: true };
-let source, index, series, pressed = false;
+const state = {
+  tab: "worst",
+  rows: PAGE_ROWS,
+  key: null,
+  incident: null,
+  fields: [],
+  range: null,
+  untouched: true,
+};
+let source,
+  index,
+  series,
+  pressed = false;
 
 const chosenIncident = () => index.incidents.find(({ id }) => id === state.incident);
 const seriesName = (key) => (index.keyed ? key || "(no key)" : index.fields.join(", "));
 
 function showHeader() {
-  const { totals, live, timed, span: [first, last] } = index;
-  const period = timed ? `${moment(first, true)} to ${moment(last, true)}${index.zoned ? " UTC" : ""}` : "No time field: events are numbered within each series";
+  const {
+    totals,
+    live,
+    timed,
+    span: [first, last],
+  } = index;
+  const period = timed
+    ? `${moment(first, true)} to ${moment(last, true)}${index.zoned ? " UTC" : ""}`
+    : "No time field: events are numbered within each series";
   $("span").textContent = first === null ? "No events" : period;
   $("totals").replaceChildren(
     ...definitions([
@@ -35,7 +51,11 @@ function showStatus(text, look) {
 }
 
 function row(key, incident, current, ...lines) {
-  const button = element("button", { className: "row", onclick: () => pick(key, incident) }, ...lines.map((cells) => span("line", ...cells)));
+  const button = element(
+    "button",
+    { className: "row", onclick: () => pick(key, incident) },
+    ...lines.map((cells) => span("line", ...cells)),
+  );
   button.dataset.name = incident?.id ?? key;
   button.setAttribute("aria-current", current);
   return button;
@@ -44,11 +64,16 @@ function row(key, incident, current, ...lines) {
 function incidentRow(incident) {
   // Nearly linear for everyday incidents, and one absurd one does not flatten them.
   const severity = Math.log1p(incident.severity) / Math.log1p(index.incidents[0].severity || 1);
-  const when = span("quiet", moment(incident.start, index.timed, SHORT_TIME));
+  const when = span(
+    "quiet",
+    moment(incident.start, index.timed, index.span[1] - index.span[0] > YEAR_MS ? DAY : SHORT_TIME),
+  );
   const open = incident.state === "open" ? span("tag alarm", "open") : null;
   const name = span("name", index.keyed ? seriesName(incident.key) : (incident.fields ?? seriesName("")));
   return row(
-    incident.key, incident, incident.id === state.incident,
+    incident.key,
+    incident,
+    incident.id === state.incident,
     [name, span("tag", incident.kind), open, when],
     [span("why", story(incident)), meter(severity)],
   );
@@ -64,21 +89,31 @@ function seriesRow({ key, events }) {
 function matches() {
   const words = $("search").value.toLowerCase().split(/\s+/);
   const found = (text) => words.every((word) => text.toLowerCase().includes(word));
-  const worst = index.incidents.filter((one) => found(`${one.key} ${one.fields ?? ""} ${one.kind} ${one.id === words[0] ? one.id : ""}`));
-  const keys = index.keys.map((key, i) => ({ key, events: index.events[i] })).filter(({ key }) => found(seriesName(key)));
+  const worst = index.incidents.filter((one) =>
+    found(`${one.key} ${one.fields ?? ""} ${one.kind} ${one.id === words[0] ? one.id : ""}`),
+  );
+  const keys = index.keys
+    .map((key, i) => ({ key, events: index.events[i] }))
+    .filter(({ key }) => found(seriesName(key)));
   return { worst, latest: [...worst].sort((a, b) => b.start - a.start), series: keys };
 }
 
 function showList() {
   const all = matches();
   // A key with no incidents is still found.
-  const tab = !all.worst.length && all.series.length ? "series" : state.tab;
-  for (const button of $("tabs").children) button.setAttribute("aria-selected", button.dataset.tab === tab);
+  const tab = [state.tab, "series", "worst"].find((name) => all[name].length) ?? state.tab;
+  for (const button of $("tabs").children) {
+    button.setAttribute("aria-selected", button.dataset.tab === tab);
+    button.disabled = !all[button.dataset.tab].length;
+  }
   const rows = all[tab].slice(0, state.rows).map(tab === "series" ? seriesRow : incidentRow);
   const left = all[tab].length - rows.length;
   const onclick = () => ((state.rows += PAGE_ROWS), showList());
   if (left) rows.push(element("button", { id: "more", onclick }, `Show more (${whole(left)} left)`));
-  if (!rows.length) rows.push(element("p", { className: "empty" }, $("search").value ? "Nothing matches." : "Nothing to list."));
+  if (!rows.length)
+    rows.push(
+      element("p", { className: "empty" }, $("search").value ? "Nothing matches." : "Nothing to list."),
+    );
   const focused = document.activeElement.dataset.name;
   $("list").replaceChildren(...rows);
   if (focused !== undefined) rows.find((one) => one.dataset.name === focused)?.focus({ preventScroll: true });
@@ -120,25 +155,37 @@ async function showSeries() {
   $("reset").hidden = !state.range;
   $("chart").style.setProperty("--panels", state.fields.length);
   showFields();
-  showResolution();
   if (incident) await showDetail(incident, series, index);
 
   const all = marks();
   const panels = state.fields.map((field) => ({ name: index.fields[field], points: series.fields[field] }));
   panels.push({ name: "Score", points: series.score, isScore: true });
-  const ends = [...panels.flatMap(({ points }) => (points.length ? [points[0].x, points.at(-1).x] : [])), ...all.map(({ to }) => to)];
+  const ends = [
+    ...panels.flatMap(({ points }) => (points.length ? [points[0].x, points.at(-1).x] : [])),
+    ...all.map(({ to }) => to),
+  ];
   const range = state.range ?? widened(ends.length ? [Math.min(...ends), Math.max(...ends)] : [0, 0]);
   const inView = all.filter(({ from, to }) => to >= range[0] && from <= range[1]);
+  showResolution(inView.length);
   const isNew = !$("chart").on;
-  await draw($("chart"), { panels, marks: inView.filter(({ chosen }, rank) => chosen || rank < MOST_MARKS), range, timed: index.timed });
+  await draw($("chart"), {
+    panels,
+    marks: inView.filter(({ chosen }, rank) => chosen || rank < MOST_MARKS),
+    range,
+    timed: index.timed,
+  });
   if (isNew) listenToChart();
 }
 
-function showResolution() {
-  const events = index.events[index.keys.indexOf(state.key)];
-  const thinned = events > series.score.length ? ", thinned to their highs and lows" : "";
-  const warming = series.score.every(({ value }) => value === null) ? ", still warming up" : "";
-  $("resolution").textContent = events == null ? "Only the events around incidents" : counted(events, "event") + thinned + warming;
+function showResolution(incidentsInView) {
+  const events = eventCount(index, state.key);
+  const parts = [
+    events == null ? "Only the events around incidents" : counted(events, "event"),
+    isThinned(series, index, state.key) && "thinned to their highs and lows",
+    series.score.every(({ value }) => value === null) && "still warming up",
+    incidentsInView > MOST_MARKS && `the worst ${MOST_MARKS} incidents shaded`,
+  ];
+  $("resolution").textContent = parts.filter(Boolean).join(", ");
 }
 
 function zoom(range) {
@@ -149,7 +196,9 @@ function zoom(range) {
 function listenToChart() {
   const chart = $("chart");
   const inView = () => chart.layout.xaxis.range.map((x) => fromAxis(x, index.timed));
-  chart.on("plotly_relayout", (change) => "xaxis.range[0]" in change || "xaxis.range[1]" in change ? zoom(widened(inView())) : null);
+  chart.on("plotly_relayout", (change) =>
+    "xaxis.range[0]" in change || "xaxis.range[1]" in change ? zoom(widened(inView())) : null,
+  );
   chart.on("plotly_doubleclick", () => zoom(null));
   chart.on("plotly_click", ({ points: [point] }) => {
     const [x, [left, right]] = [fromAxis(point.x, index.timed), inView()];
@@ -171,7 +220,13 @@ async function choose(key, incident) {
   const mine = ++turn;
   const fetched = await source.series(key);
   if (mine !== turn) return;
-  if (key !== state.key || (state.range && incident && (incident.start > state.range[1] || (incident.end ?? Infinity) < state.range[0]))) state.range = null;
+  if (
+    key !== state.key ||
+    (state.range &&
+      incident &&
+      (incident.start > state.range[1] || (incident.end ?? Infinity) < state.range[0]))
+  )
+    state.range = null;
   const blamed = incident && incident.id !== state.incident ? blamedFields(incident, index.fields) : [];
   if (blamed.length) state.fields = blamed;
   else if (!series) state.fields = [...index.fields.keys()].slice(0, DEFAULT_FIELDS);
@@ -187,16 +242,13 @@ function disconnected(error) {
 }
 
 async function refresh() {
-  const started = performance.now();
-  let wait = REFRESH_MS;
   try {
     const fetched = await source.index();
-    wait = Math.max(wait, (performance.now() - started) / (1 - IDLE_SHARE));
     if (!pressed) await show(fetched);
   } catch (error) {
     disconnected(error);
   }
-  if (index.live) setTimeout(refreshWhenSeen, wait);
+  if (index.live) setTimeout(refreshWhenSeen, source.pause());
 }
 
 // A browser runs animation frames only for a page in view.
@@ -206,7 +258,7 @@ async function show(fetched) {
   index = fetched;
   if (index.live) showStatus("Live", "good");
   showHeader();
-  if (!index.keys.length) return showList(), showSeries();
+  if (!index.keys.length) return (showList(), showSeries());
   await (state.untouched ? choose(index.keys[0], index.incidents[0]) : choose(state.key, chosenIncident()));
 }
 

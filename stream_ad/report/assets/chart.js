@@ -3,6 +3,7 @@
 const LARGEST = 1e300; // Plotly drops values near the end of the floating-point range.
 const SCORE_HEIGHT = 0.36; // Of a field's panel.
 const PANEL_GAP = 24; // Pixels, which hold a panel's name.
+const POINTS_PER_PIXEL = 8; // With more than this in view, only each pixel's extremes are drawn.
 const FEW_POINTS = 60; // Up to this many in view are drawn as dots too.
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -12,7 +13,8 @@ const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").
 
 // Plotly would show a number of milliseconds in the reader's zone, so it is given text.
 const toAxis = (x, timed) => (timed ? new Date(x).toISOString().slice(0, -1) : x);
-const fromAxis = (x, timed) => (timed ? Date.parse(`${x.replace(" ", "T")}${"1970-01-01T00:00:00".slice(x.length)}Z`) : x);
+const fromAxis = (x, timed) =>
+  timed ? Date.parse(`${x.replace(" ", "T")}${"1970-01-01T00:00:00".slice(x.length)}Z`) : x;
 
 // `panels` are { name, points, isScore }, and `marks` are { incident, from, to, chosen }.
 function draw(node, { panels, marks, range, timed, close = false }) {
@@ -54,19 +56,50 @@ function draw(node, { panels, marks, range, timed, close = false }) {
       range: heights,
       fixedrange: true,
       nticks: panel.isScore ? 3 : 5,
-      exponentformat: heights.every((y) => Math.abs(y) < 1e12) && heights[1] - heights[0] > 1e-6 ? "none" : "e",
+      exponentformat:
+        heights.every((y) => Math.abs(y) < 1e12) && heights[1] - heights[0] > 1e-6 ? "none" : "e",
     };
     layout.annotations.push({
       text: literal(panel.name.length > 60 ? `${panel.name.slice(0, 60)}…` : panel.name),
-      xref: "paper", x: 0, xanchor: "left",
-      yref: "paper", y: domains[i][1], yanchor: "bottom", yshift: 3,
+      xref: "paper",
+      x: 0,
+      xanchor: "left",
+      yref: "paper",
+      y: domains[i][1],
+      yanchor: "bottom",
+      yshift: 3,
       showarrow: false,
       font: { color: colour("text") },
     });
     const dots = seen.length <= FEW_POINTS;
-    return panelTraces(panel, marks, { timed, close, dots }).map((trace) => ({ ...trace, yaxis: `y${suffix}` }));
+    const points = visible(panel.points, range, node.clientWidth);
+    return panelTraces({ ...panel, points }, marks, { timed, close, dots }).map((trace) => ({
+      ...trace,
+      yaxis: `y${suffix}`,
+    }));
   });
-  return Plotly.react(node, traces, layout, { displayModeBar: false, showTips: false, doubleClick: false, showAxisRangeEntryBoxes: false });
+  return Plotly.react(node, traces, layout, {
+    displayModeBar: false,
+    showTips: false,
+    doubleClick: false,
+    showAxisRangeEntryBoxes: false,
+  });
+}
+
+// The points in range, and the one beyond each end that the line leads to.
+function visible(points, [from, to], pixels) {
+  const near = points.filter((_, i) => (points[i + 1]?.x ?? to) >= from && (points[i - 1]?.x ?? from) <= to);
+  if (near.length <= POINTS_PER_PIXEL * pixels) return near;
+  const extremes = new Map();
+  for (const point of near) {
+    const pixel = Math.floor((pixels * (point.x - from)) / (to - from));
+    const [low, high] = extremes.get(pixel) ?? [point, point];
+    if (point.value === null) extremes.set(pixel, [low, high]);
+    else if (low.value === null) extremes.set(pixel, [point, point]);
+    else
+      extremes.set(pixel, [point.value < low.value ? point : low, point.value > high.value ? point : high]);
+  }
+  return [...extremes.values()].flat();
 }
 
 function stacked(panels, pixels) {
@@ -74,7 +107,9 @@ function stacked(panels, pixels) {
   const weights = panels.map((panel) => (panel.isScore ? SCORE_HEIGHT : 1));
   const unit = (1 - gap * (panels.length - 1)) / weights.reduce((a, b) => a + b);
   let top = 1 + gap;
-  return weights.map((weight) => [top - gap, (top -= gap + weight * unit)].map((y) => Math.min(Math.max(y, 0), 1)).reverse());
+  return weights.map((weight) =>
+    [top - gap, (top -= gap + weight * unit)].map((y) => Math.min(Math.max(y, 0), 1)).reverse(),
+  );
 }
 
 // What is in view, so that a zoom away from a huge value shows the rest.
@@ -103,7 +138,13 @@ function shading({ from, to, chosen }, timed) {
 
 function panelTraces({ name, points, isScore }, marks, { timed, close, dots }) {
   const silences = marks.filter(({ incident }) => incident.kind === "silent");
-  const breaks = silences.map(({ from, to }) => ({ x: (from + to) / 2, value: null, expected: null, low: null, high: null }));
+  const breaks = silences.map(({ from, to }) => ({
+    x: (from + to) / 2,
+    value: null,
+    expected: null,
+    low: null,
+    high: null,
+  }));
   const rows = [...points, ...breaks].sort((a, b) => a.x - b.x);
   const x = rows.map((row) => toAxis(row.x, timed));
   const column = (cell) => rows.map((row) => drawable(row[cell]));
@@ -119,8 +160,15 @@ function panelTraces({ name, points, isScore }, marks, { timed, close, dots }) {
     hovertemplate: "%{text}<extra></extra>",
   };
   if (isScore) return [observed];
-  const expected = { x, y: column("expected"), mode: "lines", line: { color: colour("quiet"), width: 1.4, dash: "2px,3px" } };
-  const peaks = marks.map(({ incident }) => incident).filter((one) => one.value !== null && `${one.fields},`.startsWith(`${name},`));
+  const expected = {
+    x,
+    y: column("expected"),
+    mode: "lines",
+    line: { color: colour("quiet"), width: 1.4, dash: "2px,3px" },
+  };
+  const peaks = marks
+    .map(({ incident }) => incident)
+    .filter((one) => one.value !== null && `${one.fields},`.startsWith(`${name},`));
   const peak = {
     x: peaks.map((one) => toAxis(one.peak, timed)),
     y: peaks.map((one) => drawable(one.value)),

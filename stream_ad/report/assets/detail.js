@@ -1,7 +1,7 @@
 // One incident: its reason, the window around it, and each field's share.
 
 const CONTEXT_POINTS = 64; // On each side of a close-up.
-const LISTED_SHARES = 5;
+const [LISTED_SHARES, LEAST_SHARE] = [4, 0.02]; // Other fields are summed, unless they are blamed.
 const STATES = { open: "still open", unfinished: "open when the input ended" };
 
 function showDetail(incident, series, index) {
@@ -16,8 +16,10 @@ function showDetail(incident, series, index) {
       ["Start", moment(incident.start, timed)],
       ["Peak", incident.peak === null ? null : moment(incident.peak, timed)],
       ["Length", incident.kind === "alarm" ? null : (STATES[incident.state] ?? lapse(from, to, timed))],
-      ["Score", incident.score === null ? null : brief(incident.score)],
-      ["Severity", brief(incident.severity)],
+      [
+        "Severity",
+        brief(incident.severity) + (incident.score === null ? "" : ` (score ${brief(incident.score)})`),
+      ],
       ["Id", incident.kind === "alarm" ? null : incident.id],
     ]),
   );
@@ -26,8 +28,15 @@ function showDetail(incident, series, index) {
   if (!placed) return;
   const field = blamed[0] ?? shares[0]?.field ?? 0;
   const range = surroundings(series.fields[field], from, to);
-  const panels = [{ name: fields[field], points: within(series.fields[field], range) }];
-  return draw($("close-up"), { panels, marks: [{ incident, from, to, chosen: true }], range, timed, close: true });
+  const panels = [{ name: fields[field], points: series.fields[field] }];
+  $("thinned").hidden = !isThinned(series, index, incident.key) || series.closeUps.includes(incident.id);
+  return draw($("close-up"), {
+    panels,
+    marks: [{ incident, from, to, chosen: true }],
+    range,
+    timed,
+    close: true,
+  });
 }
 
 function surroundings(points, from, to) {
@@ -44,9 +53,13 @@ function fieldShares(series, range) {
     value === null || low === null || value === expected
       ? 0
       : Math.min(Math.abs(value - expected) / Math.max(high - expected, expected - low), 1e100);
-  const squares = series.fields.map((points) => within(points, range).reduce((most, point) => Math.max(most, distance(point) ** 2 || 0), 0));
+  const squares = series.fields.map((points) =>
+    within(points, range).reduce((most, point) => Math.max(most, distance(point) ** 2 || 0), 0),
+  );
   const total = squares.reduce((a, b) => a + b);
-  return total ? squares.map((square, field) => ({ field, share: square / total })).sort((a, b) => b.share - a.share) : [];
+  return total
+    ? squares.map((square, field) => ({ field, share: square / total })).sort((a, b) => b.share - a.share)
+    : [];
 }
 
 function shareRows(shares, blamed, names) {
@@ -59,11 +72,21 @@ function shareRows(shares, blamed, names) {
       meter(share),
       span("", `${Math.round(100 * share)}%`),
     );
-  const listed = shares.filter(({ field }, rank) => rank < LISTED_SHARES || blamed.includes(field));
+  const listed = shares.filter(
+    ({ field, share }, rank) => (rank < LISTED_SHARES && share >= LEAST_SHARE) || blamed.includes(field),
+  );
   const others = shares.filter((share) => !listed.includes(share));
+  if (others.length === 1) listed.push(others.pop());
   return [
     element("h3", {}, "Share of the departure"),
     ...listed.map(({ field, share }) => row(names[field], share, blamed.includes(field))),
-    ...(others.length ? [row(counted(others.length, "other"), others.reduce((sum, one) => sum + one.share, 0))] : []),
+    ...(others.length
+      ? [
+          row(
+            counted(others.length, "other"),
+            others.reduce((sum, one) => sum + one.share, 0),
+          ),
+        ]
+      : []),
   ];
 }

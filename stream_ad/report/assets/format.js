@@ -27,16 +27,24 @@ const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" :
 const brief = (number) => String(Number(number.toPrecision(3)));
 
 // Times are shown as the scores hold them, whatever the reader's own zone.
-const clock = (options) => new Intl.DateTimeFormat("en-US", { timeZone: "UTC", hourCycle: "h23", ...options });
+const clock = (options) =>
+  new Intl.DateTimeFormat("en-US", { timeZone: "UTC", hourCycle: "h23", ...options });
 const TO_THE_MINUTE = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" };
 const SHORT_TIME = clock(TO_THE_MINUTE);
+const DAY = clock({ year: "numeric", month: "short", day: "numeric" });
+const YEAR_MS = 365 * 864e5;
 const FULL_TIME = clock({ ...TO_THE_MINUTE, year: "numeric", second: "2-digit" });
 
 const moment = (x, timed, style = FULL_TIME) => (timed ? style.format(x) : `event ${whole(x)}`);
 
 function lapse(start, end, timed) {
   if (!timed) return counted(end - start + 1, "event");
-  const units = [["days", 864e5], ["hours", 36e5], ["minutes", 6e4], ["seconds", 1e3]];
+  const units = [
+    ["days", 864e5],
+    ["hours", 36e5],
+    ["minutes", 6e4],
+    ["seconds", 1e3],
+  ];
   const [name, size] = units.find(([, size]) => end - start >= 2 * size) ?? ["ms", 1];
   return end > start ? `${Number(((end - start) / size).toFixed(1))} ${name}` : "one event";
 }
