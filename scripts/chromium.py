@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import Browser, sync_playwright
 
+_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-lcd-text"]  # Grey text makes smaller pictures.
 READY = "body[data-ready]"
 """Matches once the page has drawn its first charts."""
 
@@ -18,4 +19,4 @@ def find() -> str | None:
 def launch() -> Iterator[Browser]:
     """Playwright itself turns off background networking, updates and sync, and makes a new profile."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find(), args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(executable_path=find(), args=_FLAGS)

@@ -12,7 +12,7 @@ from stream_ad.report.recorder import Recorder
 
 _PARTIAL = (
     "Partial: this shows only what one process scored, without the events of earlier runs or other workers. "
-    "For the whole stream, use “stream-ad report” on saved scores."
+    "For the whole stream, use stream-ad report on saved scores."
 )
 _DIGITS = 2  # Kept of a band's half-width, after its first. No chart shows more.
 _SCORE_DECIMALS = 2

@@ -21,7 +21,7 @@ MOST_DATA_BYTES = 10_000_000  # Compressed. As text, and with the chart library,
 _POINTS = 400_000  # Of fields, in each of the three parts of a file: about a third of those bytes.
 _COMPRESSION = 4  # Higher levels take several times as long, for a few per cent.
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("format.js", "data.js", "chart.js", "detail.js", "app.js")
+_SCRIPTS = ("format.js", "data.js", "chart.js", "detail.js", "list.js", "app.js")
 
 
 def render(title: str, data: bytes | None = None) -> str:

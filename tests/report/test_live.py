@@ -74,7 +74,10 @@ def test_the_page_follows_the_run_and_keeps_the_readers_place(live, visit):
     live.publish(SCORES[:1000], incident("k1", 300, state="open"), lag=1234)
     expect(tab.locator("#totals")).to_contain_text(re.compile("Open1.*Events1,000.*1,234"), timeout=PATIENCE)
     expect(tab.locator("#facts")).to_contain_text("still open")
-    tab.click("#zoom")
+    tab.evaluate(
+        "Plotly.relayout('chart', {'xaxis.range[1]': '2026-01-01 02:00'})"
+    )  # Away from the incident.
+    expect(tab.locator("#reset")).to_be_visible()
     zoomed = tab.evaluate("document.getElementById('chart').layout.xaxis.range")
 
     live.publish(SCORES[1000:2000], incident("k0", 700, score=50))

@@ -1,6 +1,5 @@
 // What is chosen, and the parts of the page that follow from it.
 
-const PAGE_ROWS = 100;
 const DEFAULT_FIELDS = 2; // Panels, until the reader or an incident picks others.
 const MOST_MARKS = 150; // Shaded at once: the worst of those in view.
 
@@ -13,10 +12,9 @@ const state = {
   range: null,
   untouched: true,
 };
-let source,
-  index,
-  series,
-  pressed = false;
+let source, index, series;
+let wanted; // The newest choice, whose series may still be on its way.
+let pressed = false;
 
 const chosenIncident = () => index.incidents.find(({ id }) => id === state.incident);
 const seriesName = (key) => (index.keyed ? key || "(no key)" : index.fields.join(", "));
@@ -50,81 +48,12 @@ function showStatus(text, look) {
   Object.assign($("status"), { hidden: false, textContent: text, className: `tag ${look}` });
 }
 
-function row(key, incident, current, ...lines) {
-  const button = element(
-    "button",
-    { className: "row", onclick: () => pick(key, incident) },
-    ...lines.map((cells) => span("line", ...cells)),
-  );
-  button.dataset.name = incident?.id ?? key;
-  button.setAttribute("aria-current", current);
-  return button;
-}
-
-function incidentRow(incident) {
-  // Nearly linear for everyday incidents, and one absurd one does not flatten them.
-  const severity = Math.log1p(incident.severity) / Math.log1p(index.incidents[0].severity || 1);
-  const when = span(
-    "quiet",
-    moment(incident.start, index.timed, index.span[1] - index.span[0] > YEAR_MS ? DAY : SHORT_TIME),
-  );
-  const open = incident.state === "open" ? span("tag alarm", "open") : null;
-  const name = span("name", index.keyed ? seriesName(incident.key) : (incident.fields ?? seriesName("")));
-  return row(
-    incident.key,
-    incident,
-    incident.id === state.incident,
-    [name, span("tag", incident.kind), open, when],
-    [span("why", story(incident)), meter(severity)],
-  );
-}
-
-function seriesRow({ key, events }) {
-  const count = index.incidents.filter((one) => one.key === key).length;
-  const size = span("quiet", events === null ? "" : counted(events, "event"));
-  const tag = count ? span("tag alarm", counted(count, "incident")) : null;
-  return row(key, null, key === state.key, [span("name", seriesName(key)), tag, size]);
-}
-
-function matches() {
-  const words = $("search").value.toLowerCase().split(/\s+/);
-  const found = (text) => words.every((word) => text.toLowerCase().includes(word));
-  const worst = index.incidents.filter((one) =>
-    found(`${one.key} ${one.fields ?? ""} ${one.kind} ${one.id === words[0] ? one.id : ""}`),
-  );
-  const keys = index.keys
-    .map((key, i) => ({ key, events: index.events[i] }))
-    .filter(({ key }) => found(seriesName(key)));
-  return { worst, latest: [...worst].sort((a, b) => b.start - a.start), series: keys };
-}
-
-function showList() {
-  const all = matches();
-  // A key with no incidents is still found.
-  const tab = [state.tab, "series", "worst"].find((name) => all[name].length) ?? state.tab;
-  for (const button of $("tabs").children) {
-    button.setAttribute("aria-selected", button.dataset.tab === tab);
-    button.disabled = !all[button.dataset.tab].length;
-  }
-  const rows = all[tab].slice(0, state.rows).map(tab === "series" ? seriesRow : incidentRow);
-  const left = all[tab].length - rows.length;
-  const onclick = () => ((state.rows += PAGE_ROWS), showList());
-  if (left) rows.push(element("button", { id: "more", onclick }, `Show more (${whole(left)} left)`));
-  if (!rows.length)
-    rows.push(
-      element("p", { className: "empty" }, $("search").value ? "Nothing matches." : "Nothing to list."),
-    );
-  const focused = document.activeElement.dataset.name;
-  $("list").replaceChildren(...rows);
-  if (focused !== undefined) rows.find((one) => one.dataset.name === focused)?.focus({ preventScroll: true });
-}
-
 function showFields() {
   const toggle = (name, field) => {
     const shown = state.fields.includes(field);
     const onclick = () => {
       state.fields = shown ? state.fields.filter((other) => other !== field) : [...state.fields, field];
-      showSeries();
+      zoom(state.range);
     };
     const button = element("button", { className: "name", title: name, onclick }, name);
     button.setAttribute("aria-pressed", shown);
@@ -215,19 +144,15 @@ async function pick(key, incident) {
   if (incident) $("detail").scrollIntoView({ block: "nearest", behavior: "smooth" });
 }
 
-let turn = 0;
 async function choose(key, incident) {
-  const mine = ++turn;
+  const mine = (wanted = { key, incident });
   const fetched = await source.series(key);
-  if (mine !== turn) return;
-  if (
-    key !== state.key ||
-    (state.range &&
-      incident &&
-      (incident.start > state.range[1] || (incident.end ?? Infinity) < state.range[0]))
-  )
-    state.range = null;
-  const blamed = incident && incident.id !== state.incident ? blamedFields(incident, index.fields) : [];
+  if (mine !== wanted) return;
+  const isNew = incident && incident.id !== state.incident;
+  const [left, right] = state.range ?? [-Infinity, Infinity];
+  const outOfView = isNew && (incident.start > right || (incident.end ?? Infinity) < left);
+  if (key !== state.key || outOfView) state.range = null;
+  const blamed = isNew ? blamedFields(incident, index.fields) : [];
   if (blamed.length) state.fields = blamed;
   else if (!series) state.fields = [...index.fields.keys()].slice(0, DEFAULT_FIELDS);
   Object.assign(state, { key, incident: incident?.id });
@@ -258,8 +183,10 @@ async function show(fetched) {
   index = fetched;
   if (index.live) showStatus("Live", "good");
   showHeader();
-  if (!index.keys.length) return (showList(), showSeries());
-  await (state.untouched ? choose(index.keys[0], index.incidents[0]) : choose(state.key, chosenIncident()));
+  if (!state.untouched) return choose(wanted.key, wanted.incident);
+  if (index.keys.length) return choose(index.keys[0], index.incidents[0]);
+  showList();
+  showSeries();
 }
 
 function listen() {
