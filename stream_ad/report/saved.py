@@ -1,5 +1,6 @@
 """A report's data from files of scores and incidents, read in batches."""
 
+import glob
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,19 +46,19 @@ def _batches(path: Path) -> Iterator[pl.DataFrame]:
         raise InputError("its name must end with .csv, .tsv, .jsonl or .parquet")
     if not path.stat().st_size:
         return
-    with path.open("rb") as file:
-        if suffix in _PARQUET:
-            frame = pl.scan_parquet(file)
-        elif suffix in _JSON:
-            first = pl.scan_ndjson(file, infer_schema_length=1).collect_schema()
-            frame = pl.scan_ndjson(file, schema=dict.fromkeys(first, pl.String))
-        else:
-            frame = pl.scan_csv(file, separator=_SEPARATORS[suffix], infer_schema=False)
-            names = pl.Series(frame.collect_schema().names())
-            frame = frame.rename(dict(zip(names, names.str.replace_all(_DEFUSED, "$1$2"), strict=True)))
-            words = pl.selectors.by_name("key", "fields", "reason", require_all=False)
-            frame = frame.with_columns(words.str.replace_all(_DEFUSED, "$1$2"))
-        yield from frame.collect_batches()
+    if suffix in _PARQUET:
+        frame = pl.scan_parquet(path, glob=False)
+    elif suffix in _JSON:
+        pattern = glob.escape(str(path))
+        first = pl.scan_ndjson(pattern, infer_schema_length=1).collect_schema()
+        frame = pl.scan_ndjson(pattern, schema=dict.fromkeys(first, pl.String))
+    else:
+        frame = pl.scan_csv(path, separator=_SEPARATORS[suffix], infer_schema=False, glob=False)
+        names = pl.Series(frame.collect_schema().names())
+        frame = frame.rename(dict(zip(names, names.str.replace_all(_DEFUSED, "$1$2"), strict=True)))
+        words = pl.selectors.by_name("key", "fields", "reason", require_all=False)
+        frame = frame.with_columns(words.str.replace_all(_DEFUSED, "$1$2"))
+    yield from frame.collect_batches()
 
 
 def _typed_scores(batch: pl.DataFrame) -> pl.DataFrame:

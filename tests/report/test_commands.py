@@ -40,7 +40,7 @@ def data(name):
         ("s.parquet", "i.csv", ""),
         ("s.jsonl.gz", "i.parquet", ""),
         ("s.tsv.gz", "i.tsv", "--time none --values cpu"),
-        ("s.jsonl", "i.jsonl", "--time none --values cpu"),
+        ("s[1].jsonl", "i[1].csv", "--time none --values cpu"),
     ],
 )
 def test_saved_output_gives_the_same_report_as_the_run(scores, incidents, options):
