@@ -44,9 +44,9 @@ def test_the_worst_incident_is_explained_at_once(visit, plot):
     expect(tab.locator("#key")).to_have_text("web-1")
     expect(tab.locator("#reason")).to_contain_text(re.compile(r"1\d\d(\.\d)?, expected [\d.]+ to [\d.]+"))
     expect(tab.locator("#facts")).to_contain_text("PeakJan 1, 2026, 20:00:00")
-    assert tab.locator(".share .name").all_inner_texts()[0] == FIELD
+    assert tab.locator(".share .name").all_inner_texts() == [FIELD, "2 others"]
     shares = [int(text[:-1]) for text in tab.locator(".share > :last-child").all_inner_texts()]
-    assert len(shares) == 3
+    assert sum(shares) == pytest.approx(100, abs=1)
     assert shares[0] > 90
     band, expected, observed, peak = tab.evaluate("document.getElementById('close-up').data")
     assert peak["x"] == ["2026-01-01T20:00:00.000"]
