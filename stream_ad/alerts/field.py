@@ -15,6 +15,8 @@ WIDTHS = 10.0
 A young field allows one such width, as the tails of its means cannot yet tell a stray."""
 LEAST_ERROR = 2.0
 """The least swing of the error, in usual steps: a little under that of a true forecast of noise."""
+COMMON = 4
+"""A value is common once more than this many peaks have reached it."""
 EXACT = 1e-5
 """An error below this share of the usual step is rounding."""
 LARGEST = 1e300
@@ -29,6 +31,7 @@ FIELD = np.dtype(
         ("level", np.float64),
         ("rough", np.float64),
         ("noise", np.float64),  # the usual step
+        ("grain", np.float64),  # the least step that was not 0: 1 for counts
         ("error", np.float64),  # the usual distance from the expected value
         ("peaks", np.float64, 2),  # of the value's previous block, on either side
         ("limits", np.float64, 2),  # on either side, of the values that go into the means
@@ -63,7 +66,11 @@ def follow(mean: float, value: float, span: float) -> float:
 @kernel
 def observe(field: Record, tails: np.ndarray, value: float, expected: float, now: int) -> float:
     """Take in a value. Gives the strength of the strongest signal."""
-    field.value = value = min(max(value, -LARGEST), LARGEST)
+    value = min(max(value, -LARGEST), LARGEST)
+    step = abs(value - field.value)
+    if tails[VALUE, HIGH].blocks and step > 0 and (step < field.grain or field.grain == 0):
+        field.grain = step
+    field.value = value
     field.expected = expected if abs(expected) <= LARGEST else field.level if field.seen else value
     field.since, strongest = -(2**63), 0.0
     signals = FIELD_SIGNALS if tails[VALUE, HIGH].ready else 1
@@ -106,12 +113,15 @@ def _roughness(field: Record) -> float:
 def refit(field: Record, tails: np.ndarray, memory: float, distance: float) -> None:
     """End a block: see `end_block`."""
     if tails[VALUE, HIGH].filling:
-        size = abs(field.level if field.seen else field.value)
+        rounding = ROUNDING * abs(field.level if field.seen else field.value)
+        # Where a count of 1 is common, one of 2 is no surprise, though no tail would show it coming.
+        varies = tails[VALUE, HIGH].peaks[COMMON] + tails[VALUE, LOW].peaks[COMMON] > 0
+        grain = field.grain if varies and tails[VALUE, HIGH].kept > COMMON else 0.0
         for signal in range(FIELD_SIGNALS):
-            scale = _roughness(field) if signal == ROUGHNESS else 1.0
+            tolerance = (rounding + grain, rounding + grain, rounding, rounding / _roughness(field))[signal]
             # A detector that fits the noise has errors far smaller than it could have foreseen.
             least_swing = LEAST_ERROR * field.noise if signal == ERROR else 0.0
-            end_block(tails[signal], SIGNALS[signal], memory, distance, size / scale, least_swing)
+            end_block(tails[signal], SIGNALS[signal], memory, distance, tolerance, least_swing)
         _set_limits(field, tails[VALUE], WIDTHS if tails[LEVEL, HIGH].blocks >= STEADY_BLOCKS else 1.0)
 
 

@@ -61,11 +61,11 @@ def strength(tail: Record, signal: float, now: int) -> float:
 
 @kernel
 def end_block(
-    sides: np.ndarray, signal: Record, memory: float, distance: float, size: float, least_swing: float
+    sides: np.ndarray, signal: Record, memory: float, distance: float, tolerance: float, least_swing: float
 ) -> None:
     """Refit a signal's two tails, for a budget of one false incident in `distance` events.
 
-    Peaks are forgotten after `memory` events, and `size` is that of the numbers behind the signal.
+    Peaks are forgotten after `memory` events, and `tolerance` is added to the bars.
     """
     if not sides[0].filling:
         return
@@ -82,7 +82,7 @@ def end_block(
             slope = max(_typical_excess(tail, swing) + MARGIN * swing, signal.least_slope * swing)
             # Allowing for the error in a slope from so few peaks, the log of the odds becomes this.
             odds, count = max(signal.rarity * distance / events_per_peak, 1.0), _in_tail(tail)
-            tail.bar = tail.base + slope * count * (odds ** (1 / count) - 1) + ROUNDING * size
+            tail.bar = tail.base + slope * count * (odds ** (1 / count) - 1) + tolerance
 
 
 @kernel

@@ -13,7 +13,7 @@ from stream_ad.alerts import calendar, explain
 from stream_ad.alerts.field import LARGEST, as_expected, follow, learn_usual, observe, refit
 from stream_ad.alerts.records import CLOSED, OPEN
 from stream_ad.alerts.signals import HIGH, LEVEL, LOW, SCORE, SIGNALS
-from stream_ad.alerts.tail import BLOCK, end_block, strength
+from stream_ad.alerts.tail import BLOCK, ROUNDING, end_block, strength
 from stream_ad.detectors.protocol import MISSING, OK, Scored
 from stream_ad.kernels.jit import Record, kernel
 
@@ -207,6 +207,6 @@ def _refit(series: Record, sides: np.ndarray, fields: np.ndarray, tails: np.ndar
     distance = 1 / max(series.allowance, 1e-15)
     memory = max(MEMORY_BUDGETS * distance, LEAST_MEMORY)
     distance *= math.exp(DEBT_COST * max(series.debt - FREE_DEBT, 0.0))
-    end_block(sides, SIGNALS[SCORE], memory, distance, abs(sides[HIGH].base), 0.0)
+    end_block(sides, SIGNALS[SCORE], memory, distance, ROUNDING * abs(sides[HIGH].base), 0.0)
     for j in range(len(fields)):
         refit(fields[j], tails[j], memory, distance * len(fields))
