@@ -2,24 +2,18 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
-from operator import itemgetter
 from typing import Any, Self
 
-import numba
 import numpy as np
 from river.base import AnomalyDetector
 
-from stream_ad.detectors.protocol import MISSING, OK, WARMING, Scored
+from stream_ad.detectors.protocol import ASSESS, LEARN, MISSING, OK, WARMING, Scored
+from stream_ad.detectors.single import SingleEvent, names_columns
 from stream_ad.errors import InputError, SettingsError, SnapshotError
 from stream_ad.kernels.jit import kernel
 from stream_ad.state import Layout, State, new_state, pack, unpack
-
-# What a detector's loop does with each event. `ASSESS` writes only to scratch memory, where a
-# following `LEARN` of the same event finds the work done.
-ASSESS, LEARN = 1, 2
 
 KNEE = 10.0
 """Deviations beyond which a score grows only logarithmically."""
@@ -54,7 +48,7 @@ class Detector(AnomalyDetector):
     def __init__(self) -> None:
         self._fields: list[Hashable] = []
         self._state = new_state(self.layout(0), 1)
-        self._single: _SingleEvent | None = None
+        self._single: SingleEvent | None = None
 
     @abstractmethod
     def layout(self, width: int) -> Layout:
@@ -95,7 +89,7 @@ class Detector(AnomalyDetector):
         """Learn from `x`. A field that is absent, None, NaN or infinite counts as missing."""
         single = self._single or self._bind()
         if not x.keys() <= single.known:
-            self._add_fields(sorted(x, key=str))
+            self._add_fields(list(x) if names_columns(x, self._fields) else sorted(x, key=str))
             single = self._bind()
         single.run(x, LEARN)
 
@@ -132,11 +126,13 @@ class Detector(AnomalyDetector):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_single": None}
 
-    def _bind(self) -> "_SingleEvent":
-        self._single = _SingleEvent(self._fields, self.views, *self._loop(self._state, len(self._fields)))
+    def _bind(self) -> SingleEvent:
+        self._single = SingleEvent(self._fields, self.views, *self._loop(self._state, len(self._fields)))
         return self._single
 
-    def _add_fields(self, names: Iterable[Hashable]) -> None:
+    def _add_fields(self, names: Sequence[Hashable]) -> None:
+        if names_columns(names, self._fields):
+            self._fields = list(names)
         known = set(self._fields)
         if added := [name for name in names if name not in known]:
             self._fields = [*self._fields, *added]
@@ -154,7 +150,8 @@ class Detector(AnomalyDetector):
             rows = rows[:, None]
         if rows.ndim != 2:
             raise InputError(f"values must have shape (n,) or (n, d), not {rows.shape}")
-        names = list(getattr(values, "columns", self._fields or range(rows.shape[1])))
+        named = [values.name] if getattr(values, "name", None) else None
+        names = list(getattr(values, "columns", named or self._fields or range(rows.shape[1])))
         if len(names) != rows.shape[1]:
             raise InputError(
                 f"values have {rows.shape[1]} columns, but the detector has learned {len(names)} fields"
@@ -164,36 +161,3 @@ class Detector(AnomalyDetector):
         ordered = np.full((len(rows), len(place)), np.nan)
         ordered[:, [place[name] for name in names]] = rows
         return ordered
-
-
-class _SingleEvent:
-    """A detector's loop, bound to buffers for one event so that a call costs next to nothing."""
-
-    def __init__(self, fields: list[Hashable], views: int, loop: Any, arguments: tuple[Any, ...]) -> None:
-        self.fields, self.known = fields, set(fields)
-        self.out = Scored.empty(1, len(fields), views)
-        self.score = memoryview(self.out.score)
-        rows = np.empty((1, len(fields)))
-        self._row = rows[0]
-        self._pick: Callable[[Event], Any] = itemgetter(*fields) if fields else lambda x: ()
-        self._assessed: Any = self  # the values whose assessment is in scratch memory; none yet
-        arguments = (*arguments, np.array([[0, 0, 1]]), rows, np.zeros(1, np.int64), self.out)
-        # The compiled entry point skips numba's dispatch on argument types, which costs more than an event.
-        self._call = partial(loop.compile(tuple(map(numba.typeof, (*arguments, ASSESS)))), *arguments)
-
-    def run(self, x: Event, mode: int) -> None:
-        try:
-            values = self._pick(x)
-        except KeyError:
-            values = tuple(x.get(name) for name in self.fields)
-        if values != self._assessed:
-            try:
-                self._row[:] = values
-            except (TypeError, ValueError, OverflowError) as error:
-                self._assessed = self
-                raise InputError(f"fields must be numbers, in {dict(x)!r}: {error}") from None
-            mode |= ASSESS
-        elif mode == ASSESS:
-            return
-        self._call(mode)
-        self._assessed = self if mode & LEARN else values

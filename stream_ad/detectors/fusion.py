@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from stream_ad.detectors import reservoir
-from stream_ad.detectors.base import ASSESS, KNEE, LEARN, Detector, status_of
+from stream_ad.detectors.base import KNEE, Detector, status_of
 from stream_ad.detectors.field import FIELD, WORK, assess_field, is_flag, learn_field, verdicts_for
 from stream_ad.detectors.forecast import expect
 from stream_ad.detectors.history import skip
-from stream_ad.detectors.protocol import MAX_SPAN, MISSING, OK, Scored
+from stream_ad.detectors.protocol import ASSESS, LEARN, MAX_SPAN, MISSING, OK, Scored
 from stream_ad.detectors.reservoir import Reservoir, assess_row, learn_row
 from stream_ad.detectors.views import ROWS, VIEW, View, specs_of
 from stream_ad.kernels.features import BENDING, ENVELOPE, LEVEL, ROUGHNESS, SHAPE
@@ -77,7 +77,12 @@ class Fusion(Detector):
 
     def _loop(self, state: State, width: int) -> tuple[Any, tuple[Any, ...]]:
         arrays = tuple(state[name] for name in self.layout(width))
-        scratch = zeros(1, WORK), *verdicts_for(width, len(self._specs)), *reservoir.scratch(width, ROWS)
+        scratch = (
+            zeros(1, WORK),
+            *verdicts_for(width, len(self._specs)),
+            *reservoir.scratch(width, ROWS),
+            np.empty(width),
+        )
         return _advance, (arrays, scratch, self._specs, self._weights / self._weights[:-1].sum(axis=0))
 
 
@@ -126,6 +131,16 @@ def _known(fields: np.ndarray) -> int:
 
 
 @kernel
+def _rich_values(fields: np.ndarray, row: np.ndarray, out: np.ndarray) -> int:
+    """Copy the row without its flags, whose every new combination would look strange; count the rest."""
+    count = 0
+    for j in range(len(fields)):
+        out[j] = row[j] if fields[j].varied else np.nan
+        count += math.isfinite(out[j])
+    return count
+
+
+@kernel
 def _advance(
     state: tuple[np.ndarray, ...],
     scratch: tuple[np.ndarray, ...],
@@ -137,14 +152,15 @@ def _advance(
     out: Scored,
     mode: int,
 ) -> None:
-    works, verdicts, shape_verdicts, row_work, spare = scratch
+    works, verdicts, shape_verdicts, row_work, spare, rich = scratch
     seen, work, joint = state[0], works[0], len(weights) - 1
     for run in range(len(runs)):
         slot = runs[run, 0]
         fields, views, rows = state[1][slot], state[2][slot], state[3][slot]
         together = Reservoir(state[4][slot], state[5][slot], state[6][slot], state[7][slot])
         for t in range(runs[run, 1], runs[run, 2]):
-            row, several = values[t], _known(fields) > 1
+            row = values[t]
+            several = _rich_values(fields, row, rich) > 1
             if mode & ASSESS:
                 for j, field in enumerate(fields):
                     skip(field.history, gaps[t])
@@ -155,7 +171,7 @@ def _advance(
                 for v in range(len(weights)):
                     out.spans[t, v] = max(specs[v].span, 1) if v < len(specs) else 1
                 _pool(fields, verdicts, shape_verdicts, weights, row, out, t)
-                spare[0] = assess_row(together, row, row_work) if several else 0.0
+                spare[0] = assess_row(together, rich, row_work) if several else 0.0
                 out.evidence[t, joint] = soften(spare[0], KNEE)
                 out.status[t] = status_of(row, seen[slot], np.int64(_WARM_UP))
                 ready, score, maturity = out.status[t] == OK, 0.0, seen[slot] / (seen[slot] + _YOUTH)
@@ -165,8 +181,8 @@ def _advance(
                 out.score[t] = score if ready else 0.0
             if mode & LEARN:
                 seen[slot] += out.status[t] != MISSING
-                if several and out.status[t] != MISSING:
-                    learn_row(together, row, spare[0], np.int64(_ROW_HORIZON), np.int64(0), row_work, spare)
+                if several:
+                    learn_row(together, rich, spare[0], np.int64(_ROW_HORIZON), np.int64(0), row_work, spare)
                 for j, field in enumerate(fields):
                     learn_field(
                         field, views[j], rows[j], specs, tame(row[j]), work, verdicts[j], shape_verdicts[j]

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from stream_ad.detectors import reservoir
-from stream_ad.detectors.base import ASSESS, KNEE, LEARN, Detector, status_of, whole_number
-from stream_ad.detectors.protocol import MISSING, OK, Scored
+from stream_ad.detectors.base import KNEE, Detector, status_of, whole_number
+from stream_ad.detectors.protocol import ASSESS, LEARN, MISSING, OK, Scored
 from stream_ad.detectors.reservoir import FIRST_FIT, WARM_UP, Reservoir, assess_row, expected_value, learn_row
 from stream_ad.detectors.stillness import STILLNESS, note_value, stuck_score
 from stream_ad.kernels.jit import kernel

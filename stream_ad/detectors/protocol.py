@@ -9,6 +9,10 @@ from stream_ad.state import Layout, State
 # Values of `Scored.status`. `MISSING` means that no field of the event holds a finite number.
 WARMING, OK, MISSING = 0, 1, 2
 
+# What a built-in detector's loop does with each event. `ASSESS` writes only to scratch memory, where a
+# following `LEARN` of the same event finds the work done.
+ASSESS, LEARN = 1, 2
+
 
 class Scored(NamedTuple):
     """A detector's verdicts on n events of d fields."""

@@ -100,7 +100,7 @@ def assess_row(reservoir: Reservoir, values: np.ndarray, work: np.ndarray) -> fl
         return 0.0
     squared_distances(reference, head.count, query, distances)
     for j in range(len(values)):
-        if not math.isfinite(values[j]):  # neighbours are chosen by the other fields
+        if columns[j].known and not math.isfinite(values[j]):  # neighbours are chosen by the other fields
             for i in range(head.count):
                 distances[i] = abs(distances[i] - reference[j, i] * reference[j, i])
     total = gaussian_weights(distances, head.count, least(distances, head.count), head.bandwidth, weights)

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from stream_ad.detectors.base import ASSESS, KNEE, LEARN, Detector, is_missing, status_of, whole_number
+from stream_ad.detectors.base import KNEE, Detector, is_missing, status_of, whole_number
 from stream_ad.detectors.clusters import PIECE, RING
 from stream_ad.detectors.forecast import FORECAST, correct, expect
 from stream_ad.detectors.history import CELLS, HISTORY, accepts, remember, skip
-from stream_ad.detectors.protocol import MAX_SPAN, OK, Scored
+from stream_ad.detectors.protocol import ASSESS, LEARN, MAX_SPAN, OK, Scored
 from stream_ad.detectors.shapes import (
     DEFAULT_WINDOW,
     FIRST_FIT,

@@ -80,7 +80,7 @@ def describe(
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` with a window's features in `unit`s, times `emphasis`. `work` is (2, len(window)) float64."""
+    """Fill `out` with a window's features in `unit`s, times `emphasis`. `work` is two float64 rows."""
     features = work[0, : len(out)]
     if kind == LEVEL:
         _block_means(window, origin, features)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numba
 import platformdirs
+from llvmlite.binding import Linkage
+from numba.core.compiler import Compiler
 
 # Enough to vectorise sums, while NaN and infinity keep their meaning.
 _VECTOR_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -30,12 +32,40 @@ def _cache_folder(package: Path) -> str:
     return str(Path(root, digest.hexdigest()[:16]))
 
 
+class _SelfContained(Compiler):
+    """Makes a kernel call its own copy of each callee, so that results never depend on load order.
+
+    numba links callees in as weak symbols and optimises them again, which reorders vectorised sums.
+    The first copy loaded then serves everyone: a different one after compiling than from the cache.
+    """
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        library = self.state.library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library.enable_object_caching()
+        optimise = library._optimize_final_module
+
+        def optimise_privately() -> None:
+            for callee in library._final_module.functions:
+                if callee.linkage == Linkage.linkonce_odr:
+                    callee.linkage = Linkage.internal
+            optimise()
+
+        library._optimize_final_module = optimise_privately
+        return super().compile_extra(function)
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     chosen = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     try:
         return numba.njit(
-            function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+            function,
+            cache=True,
+            nogil=True,
+            error_model="numpy",
+            no_cfunc_wrapper=True,
+            pipeline_class=_SelfContained,
+            **options,
         )
     finally:
         numba.config.CACHE_DIR = chosen
