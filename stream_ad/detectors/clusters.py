@@ -11,6 +11,7 @@ _PIECES = 32  # clustered at each refit
 RING = PIECE + (_PIECES - 1) * 3 // 2  # windows kept: pieces start one and a half apart
 _PIECES_PER_CLUSTER = 4  # with fewer, a centroid would be a copy of one piece, anomaly and all
 _ITERATIONS, _TOLERANCE = 4, 1e-4
+_ALIKE = 0.5 / PIECE  # the SBD between two pieces of one periodic shape, half a window out of step
 _FADE = 0.8  # of a cluster's size at each refit
 
 CLUSTER = np.dtype([("size", "f8"), ("radius", "f8"), ("age", "f8"), ("weight", "f8")])
@@ -48,7 +49,7 @@ def refit(shapes: Record, k: int) -> None:
             for i in range(count):
                 size += labels[i] == c
                 radius += (labels[i] == c) * distances[0, i]
-            if merging and kept and distances[1, c] <= shapes.clusters[twins[c]].radius + _TOLERANCE:
+            if merging and kept and distances[1, c] <= max(shapes.clusters[twins[c]].radius, _ALIKE):
                 _merge(shapes, twins[c], fresh[c], lags[c], size, radius / size)
                 distances[1, c] = -1
             elif not merging and not (kept and distances[1, c] < 0):

@@ -3,9 +3,10 @@
 import numpy as np
 
 from stream_ad.detectors import shapes, views
-from stream_ad.detectors.forecast import FORECAST, correct
+from stream_ad.detectors.forecast import FORECAST, correct, expect, is_surprise
 from stream_ad.detectors.history import CELLS, HISTORY, accepts, is_whole, recent, remember, total
 from stream_ad.detectors.shapes import assess_shape, automatic_window, learn_shape, shapes_dtype
+from stream_ad.detectors.stillness import STILLNESS, note_value, stuck_score
 from stream_ad.detectors.views import HOPS, ROWS, assess_view, forget_view, learn_view
 from stream_ad.kernels.features import describe
 from stream_ad.kernels.jit import Record, kernel
@@ -25,14 +26,24 @@ FIELD = np.dtype(
         ("rhythm", "i8"),  # the span of the view of one period; 0 without a period
         ("history", HISTORY),
         ("forecast", FORECAST),
+        ("stillness", STILLNESS),
         ("shapes", shapes_dtype(_SAND_CELLS, _SAND_K)),
     ]
 )
 WORK = np.dtype([("narrow", "f4", (3, ROWS)), ("wide", "f8", (3, CELLS))])
 
 
-def verdicts_for(width: int, view_count: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros((width, view_count), views.VERDICT), np.zeros(width, shapes.VERDICT)
+def verdict_dtype(view_count: int) -> np.dtype:
+    """What `assess_field` finds: the verdict of each view and of SAND, and their scores in that order."""
+    return np.dtype(
+        [
+            ("value", "f8"),
+            ("expected", "f8"),
+            ("z", "f8", view_count + 1),
+            ("views", views.VERDICT, view_count),
+            ("shape", shapes.VERDICT),
+        ]
+    )
 
 
 @kernel
@@ -47,31 +58,40 @@ def assess_field(
     field_views: np.ndarray,
     rows: np.ndarray,
     specs: np.ndarray,
-    value: float,
+    pace: int,
     work: Record,
-    verdicts: np.ndarray,
-    shape_verdict: Record,
+    found: Record,
 ) -> None:
-    """Each view's verdict and SAND's, on the windows that end with `value`, which may be NaN."""
-    history, window = field.history, work.wide[2]
+    """Judge the windows that end with `found.value`, which may be NaN.
+
+    With `pace` 2, views judge half as often for as long as values are about as expected.
+    """
+    history, value, window = field.history, found.value, work.wide[2]
     origin = field.origin if history.count else value
     unit = field.unit or abs(value - origin) or 1.0
+    found.expected = expect(field.forecast, history)
+    patience = 1 if is_surprise(field.forecast, value - found.expected) else pace
+    stuck = stuck_score(field.stillness, value)
     for v in range(len(specs)):
-        spec, verdict = specs[v], verdicts[v]
+        spec, view, verdict = specs[v], field_views[v], found.views[v]
         span = spec.span or field.rhythm
         whole = span > 0 and value == value and is_whole(history, span)
-        verdict.due = whole and history.count + 1 >= field_views[v].due_at
-        verdict.z = field_views[v].z if whole else 0.0
-        if verdict.due:
+        waited, hop = history.count + 1 - view.judged_at, max(1, span // HOPS)
+        verdict.hop = min(waited, pace * hop) if whole and waited >= patience * hop else 0
+        verdict.z = view.z if whole else 0.0
+        if verdict.hop:
             if spec.span:
                 recent(history, value, window[:span])
             else:
-                _blocks_of_period(history, value, span // HOPS, window[:HOPS])
+                _blocks_of_period(history, value, hop, window[:HOPS])
             query = verdict.query[: spec.features]
-            describe(spec.kind, window[: spec.span or HOPS], origin, unit, spec.emphasis, work.wide, query)
-            own_rows = rows[spec.first : spec.first + spec.features + 1]
-            assess_view(field_views[v], own_rows, span, unit, work.narrow, verdict)
-    assess_shape(field.shapes, history, value, np.int64(_SAND_HOP), window, work.narrow[0], shape_verdict)
+            describe(spec.kind, window[: spec.span or HOPS], origin, unit, work.wide, query)
+            assess_view(
+                view, rows[spec.first : spec.first + spec.features + 1], span, unit, work.narrow, verdict
+            )
+        found.z[v] = max(verdict.z, stuck)
+    assess_shape(field.shapes, history, value, pace * _SAND_HOP, window, work.narrow[0], found.shape)
+    found.z[len(specs)] = found.shape.z
 
 
 @kernel
@@ -88,13 +108,12 @@ def learn_field(
     field_views: np.ndarray,
     rows: np.ndarray,
     specs: np.ndarray,
-    value: float,
+    pace: int,
     work: Record,
-    verdicts: np.ndarray,
-    shape_verdict: Record,
+    found: Record,
 ) -> None:
     """Learn the value that `assess_field` has just judged."""
-    history = field.history
+    history, value = field.history, found.value
     if accepts(history, value):
         if not history.count:
             field.origin = value
@@ -102,25 +121,19 @@ def learn_field(
             field.unit, field.second = abs(value - field.origin), value
         field.varied = not is_flag(field, value)
         correct(field.forecast, history, value)
+        note_value(field.stillness, value)
         for v in range(len(specs)):
-            if verdicts[v].due:
-                spec = specs[v]
-                own_rows, span = rows[spec.first : spec.first + spec.features + 1], spec.span or field.rhythm
-                learn_view(field_views[v], spec, own_rows, span, verdicts[v])
-                field_views[v].due_at = history.count + 1 + max(1, span // HOPS)
+            if found.views[v].hop:
+                spec, view = specs[v], field_views[v]
+                own_rows = rows[spec.first : spec.first + spec.features + 1]
+                learn_view(view, spec, own_rows, spec.span or field.rhythm, found.views[v])
+                view.judged_at = history.count + 1
     else:
-        shape_verdict.distance = np.nan
+        found.shape.distance = np.nan
     remember(history, value, work.wide[0])
 
-    window = automatic_window(history)
-    learn_shape(
-        field.shapes,
-        history,
-        min(window, _SAND_WINDOW),
-        np.int64(_SAND_K),
-        np.int64(_SAND_HOP),
-        shape_verdict,
-    )
+    window, k = automatic_window(history), np.int64(_SAND_K)
+    learn_shape(field.shapes, history, min(window, _SAND_WINDOW), k, pace * _SAND_HOP, found.shape)
     rhythm = (window + HOPS // 2) // HOPS * HOPS if history.window else 0
     rebased = history.count % CELLS == 0 and _rebase(field)
     if rebased or rhythm != field.rhythm:

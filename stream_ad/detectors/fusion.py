@@ -7,25 +7,24 @@ import numpy as np
 
 from stream_ad.detectors import reservoir
 from stream_ad.detectors.base import KNEE, Detector, status_of
-from stream_ad.detectors.field import FIELD, WORK, assess_field, is_flag, learn_field, verdicts_for
-from stream_ad.detectors.forecast import expect
+from stream_ad.detectors.field import FIELD, WORK, assess_field, is_flag, learn_field, verdict_dtype
 from stream_ad.detectors.history import skip
 from stream_ad.detectors.protocol import ASSESS, LEARN, MAX_SPAN, MISSING, OK, Scored
 from stream_ad.detectors.reservoir import Reservoir, assess_row, learn_row
 from stream_ad.detectors.views import ROWS, VIEW, View, specs_of
 from stream_ad.kernels.features import BENDING, ENVELOPE, LEVEL, ROUGHNESS, SHAPE
-from stream_ad.kernels.jit import kernel
+from stream_ad.kernels.jit import Record, kernel
 from stream_ad.kernels.scaling import soften, tame
 from stream_ad.state import Layout, State, zeros
 
 VIEWS = (
     View(LEVEL, 4, 4, settled=0.25, causal=1.0),
-    View(SHAPE, 16, 16, settled=1.0, causal=1.0),
+    View(SHAPE, 16, 16, settled=1.25, causal=1.0),
     View(SHAPE, 32, 16, settled=1.5, causal=1.0),
     View(SHAPE, 64, 16, settled=2.0, causal=1.0, rare=False),
-    View(BENDING, 64, 8, settled=0.5, causal=1.0),
-    View(ENVELOPE, 128, 8, settled=0.5, causal=1.0),
-    View(ROUGHNESS, 256, 8, settled=1.5, causal=0.5),
+    View(BENDING, 64, 8, settled=1.0, causal=1.0),
+    View(ENVELOPE, 128, 8, settled=1.0, causal=1.0),
+    View(ROUGHNESS, 256, 8, settled=1.75, causal=0.5),
     View(LEVEL, 0, 16, settled=0.25, causal=0.25),
 )
 SAND_WEIGHTS, ROW_WEIGHTS = (0.5, 0.25), (1.0, 1.0)  # settled, causal
@@ -33,6 +32,8 @@ SAND_WEIGHTS, ROW_WEIGHTS = (0.5, 0.25), (1.0, 1.0)  # settled, causal
 _WARM_UP = 128  # by now the views of up to 16 events have settled
 _FLAG_TRUST = 0.25  # a field of two values says little beside richer ones
 _YOUTH = 1000  # events at which a series' settled scores count half: to the young, much is new
+_REACH = 0.8  # of a window over which its verdict settles: an anomaly's start is stranger than its end
+_FEW_FIELDS = 2  # with more, views judge quiet stretches half as often
 _ROW_HORIZON = 4096
 
 
@@ -77,67 +78,9 @@ class Fusion(Detector):
 
     def _loop(self, state: State, width: int) -> tuple[Any, tuple[Any, ...]]:
         arrays = tuple(state[name] for name in self.layout(width))
-        scratch = (
-            zeros(1, WORK),
-            *verdicts_for(width, len(self._specs)),
-            *reservoir.scratch(width, ROWS),
-            np.empty(width),
-        )
+        found = np.zeros(width, verdict_dtype(len(self._specs)))
+        scratch = zeros(1, WORK), found, np.empty(width), *reservoir.scratch(width, ROWS)
         return _advance, (arrays, scratch, self._specs, self._weights / self._weights[:-1].sum(axis=0))
-
-
-@kernel
-def _pool(
-    fields: np.ndarray,
-    verdicts: np.ndarray,
-    shape_verdicts: np.ndarray,
-    weights: np.ndarray,
-    row: np.ndarray,
-    out: Scored,
-    t: int,
-) -> None:
-    """Fill the event's evidence with each view's verdict over all fields, and its blame with each field's.
-
-    Signed squares let one strange field show among many, and many slightly strange ones add up.
-    """
-    sand, known = verdicts.shape[1], _known(fields)
-    evidence, spans, worst = out.evidence[t], out.spans[t], -np.inf
-    for v in range(sand + 1):
-        evidence[v] = 0
-    for j in range(len(fields)):
-        trust, blame = _FLAG_TRUST if known > 1 and is_flag(fields[j], row[j]) else 1.0, 0.0
-        for v in range(sand + 1):
-            z = trust * soften(verdicts[j, v].z if v < sand else shape_verdicts[j].z, KNEE)
-            evidence[v] += z * abs(z)
-            blame += weights[v, 1] * z
-        out.blame[t, j] = max(blame, 0.0)
-        if blame > worst:
-            worst, spans[sand - 1], spans[sand] = (
-                blame,
-                min(max(fields[j].rhythm, 1), MAX_SPAN),
-                max(fields[j].shapes.window, 1),
-            )
-    share = 1 / math.sqrt(max(known, 1))
-    for v in range(sand + 1):
-        evidence[v] = math.copysign(math.sqrt(abs(evidence[v]) * share), evidence[v])
-
-
-@kernel
-def _known(fields: np.ndarray) -> int:
-    count = 0
-    for j in range(len(fields)):
-        count += fields[j].history.count > 0
-    return count
-
-
-@kernel
-def _rich_values(fields: np.ndarray, row: np.ndarray, out: np.ndarray) -> int:
-    """Copy the row without its flags, whose every new combination would look strange; count the rest."""
-    count = 0
-    for j in range(len(fields)):
-        out[j] = row[j] if fields[j].varied else np.nan
-        count += math.isfinite(out[j])
-    return count
 
 
 @kernel
@@ -152,38 +95,94 @@ def _advance(
     out: Scored,
     mode: int,
 ) -> None:
-    works, verdicts, shape_verdicts, row_work, spare, rich = scratch
-    seen, work, joint = state[0], works[0], len(weights) - 1
+    works, found, rich, row_work, spare = scratch
+    seen, work = state[0], works[0]
     for run in range(len(runs)):
         slot = runs[run, 0]
         fields, views, rows = state[1][slot], state[2][slot], state[3][slot]
         together = Reservoir(state[4][slot], state[5][slot], state[6][slot], state[7][slot])
         for t in range(runs[run, 1], runs[run, 2]):
-            row = values[t]
-            several = _rich_values(fields, row, rich) > 1
+            known, rich_count = _survey_fields(fields, values[t], rich)
+            pace = 1 + (known > _FEW_FIELDS)
             if mode & ASSESS:
-                for j, field in enumerate(fields):
-                    skip(field.history, gaps[t])
-                    out.expected[t, j] = expect(field.forecast, field.history)
-                    assess_field(
-                        field, views[j], rows[j], specs, tame(row[j]), work, verdicts[j], shape_verdicts[j]
-                    )
-                for v in range(len(weights)):
-                    out.spans[t, v] = max(specs[v].span, 1) if v < len(specs) else 1
-                _pool(fields, verdicts, shape_verdicts, weights, row, out, t)
-                spare[0] = assess_row(together, rich, row_work) if several else 0.0
-                out.evidence[t, joint] = soften(spare[0], KNEE)
-                out.status[t] = status_of(row, seen[slot], np.int64(_WARM_UP))
-                ready, score, maturity = out.status[t] == OK, 0.0, seen[slot] / (seen[slot] + _YOUTH)
-                for v in range(len(weights)):
-                    score += weights[v, 1] * out.evidence[t, v]
-                    out.evidence[t, v] *= weights[v, 0] * maturity * ready
-                out.score[t] = score if ready else 0.0
+                for j in range(len(fields)):
+                    skip(fields[j].history, gaps[t])
+                    found[j].value = tame(values[t, j])
+                    assess_field(fields[j], views[j], rows[j], specs, pace, work, found[j])
+                    out.expected[t, j] = found[j].expected
+                row_z = spare[0] = assess_row(together, rich, row_work) if rich_count > 1 else 0.0
+                worst = _pool(fields, known, found, row_z, weights, out.evidence[t], out.blame[t])
+                if len(fields):
+                    _fill_spans(fields[worst], specs, out.spans[t])
+                out.status[t] = status_of(values[t], seen[slot], np.int64(_WARM_UP))
+                out.score[t] = _weigh(weights, seen[slot] * (out.status[t] == OK), out.evidence[t])
             if mode & LEARN:
                 seen[slot] += out.status[t] != MISSING
-                if several:
+                if rich_count > 1:
                     learn_row(together, rich, spare[0], np.int64(_ROW_HORIZON), np.int64(0), row_work, spare)
-                for j, field in enumerate(fields):
-                    learn_field(
-                        field, views[j], rows[j], specs, tame(row[j]), work, verdicts[j], shape_verdicts[j]
-                    )
+                for j in range(len(fields)):
+                    learn_field(fields[j], views[j], rows[j], specs, pace, work, found[j])
+
+
+@kernel
+def _survey_fields(fields: np.ndarray, row: np.ndarray, rich: np.ndarray) -> tuple[int, int]:
+    """How many fields have been seen, and how many values are left in `rich`, the row without its flags.
+
+    Every new combination of flags would look strange.
+    """
+    known = count = 0
+    for j in range(len(fields)):
+        rich[j] = row[j] if fields[j].varied else np.nan
+        known, count = known + (fields[j].history.count > 0), count + math.isfinite(rich[j])
+    return known, count
+
+
+@kernel
+def _pool(
+    fields: np.ndarray,
+    known: int,
+    found: np.ndarray,
+    row_z: float,
+    weights: np.ndarray,
+    evidence: np.ndarray,
+    blame: np.ndarray,
+) -> int:
+    """Each view's score over all fields, each field's over all views, and which field is the strangest.
+
+    Signed squares let one strange field show among many, and many slightly strange ones add up.
+    """
+    per_field, worst = len(evidence) - 1, 0
+    for v in range(per_field):
+        evidence[v] = 0
+    for j in range(len(fields)):
+        trust, total = _FLAG_TRUST if known > 1 and is_flag(fields[j], found[j].value) else 1.0, 0.0
+        for v in range(per_field):
+            z = trust * soften(found[j].z[v], KNEE)
+            evidence[v] += z * abs(z)
+            total += weights[v, 1] * z
+        blame[j] = max(total, 0.0)
+        worst = j if blame[j] > blame[worst] else worst
+    share = 1 / math.sqrt(max(known, 1))
+    for v in range(per_field):
+        evidence[v] = math.copysign(math.sqrt(abs(evidence[v]) * share), evidence[v])
+    evidence[per_field] = soften(row_z, KNEE)
+    return worst
+
+
+@kernel
+def _fill_spans(field: Record, specs: np.ndarray, spans: np.ndarray) -> None:
+    for v in range(len(spans)):
+        window = (
+            (specs[v].span or field.rhythm) if v < len(specs) else field.shapes.window * (v == len(specs))
+        )
+        spans[v] = min(max(int(_REACH * window), 1), MAX_SPAN)
+
+
+@kernel
+def _weigh(weights: np.ndarray, age: int, evidence: np.ndarray) -> float:
+    """Return the causal score, and leave each view's share of the settled one. At age 0 both are 0."""
+    score, maturity = 0.0, age / (age + _YOUTH)
+    for v in range(len(evidence)):
+        score += weights[v, 1] * evidence[v]
+        evidence[v] *= weights[v, 0] * maturity
+    return score if age else 0.0

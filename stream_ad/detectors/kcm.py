@@ -112,7 +112,7 @@ def _advance(
                     stuck = stuck_score(stillness[slot, j], values[t, j])
                     z, out.blame[t, j] = max(z, stuck), max(abs(work[3, j]), stuck)
                     out.expected[t, j] = expected_value(model.columns[j], work[2, j], work[3, j])
-                out.status[t], out.spans[t, 0] = status_of(values[t], model.head.seen, np.int64(WARM_UP)), 1
+                out.status[t], out.spans[t, 0] = status_of(values[t], model.head.age, np.int64(WARM_UP)), 1
                 out.score[t] = out.evidence[t, 0] = soften(z, KNEE) if out.status[t] == OK else 0.0
             if mode & LEARN and out.status[t] != MISSING:
                 learn_row(model, values[t], spare[0], horizon, seed, work, spare)

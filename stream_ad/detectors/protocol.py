@@ -28,10 +28,10 @@ class Scored(NamedTuple):
     evidence: np.ndarray
     """(n, views) float32, within ±1e4: each view's verdict on the window that ends at the event."""
     spans: np.ndarray
-    """(n, views) int32, from 1 to `MAX_SPAN`: the length in events of each of those windows.
+    """(n, views) int32, from 1 to `MAX_SPAN`: how many of a view's windows speak for the event.
 
     The settled score of a series' event t is the sum over views v of
-    `evidence[t : t + spans[t, v], v].mean()`: the windows that contain it.
+    `evidence[t : t + spans[t, v], v].mean()`: windows that contain it.
     """
 
     @classmethod

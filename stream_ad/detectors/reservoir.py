@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_ad.kernels.bandwidth import GRID, fit_bandwidth
+from stream_ad.kernels.bandwidth import GRID, fit_bandwidth, leave_one_out
 from stream_ad.kernels.jit import Record, kernel
 from stream_ad.kernels.kcm import BLOCK, gaussian_weights, least, squared_distances, weighted_residual
 from stream_ad.kernels.random import stagger, uniform
@@ -19,13 +19,14 @@ _PROBES = 32  # rows left out in turn to choose the bandwidth
 _CALIBRATION = 1024.0  # events that the score's moments remember
 _KNEE = 1e3  # deviations beyond which float32 would lose the other fields of the row
 _FAR = 4.0  # deviations in every field: the most that one residual adds to the calibration
+_EXACT = 1e-3  # a summed error so small that the rows are copies of each other
 _STRANGE = 0.8  # the score that about a fifth of events exceed
 _STRANGE_ADMITTED = 0.1  # enough that a rare but regular pattern gets a foothold
 _LASTING, _MOSTLY = 64, 0.7  # if most of the last so many events are strange, the series has changed
 
 _HEAD = np.dtype(
     [
-        ("seen", "i8"),
+        ("age", "i8"),  # events since the start, or since it started afresh
         ("count", "i8"),  # rows in use
         ("admitted", "i8"),
         ("fit_at", "i8"),
@@ -73,8 +74,8 @@ def adopt(
     count, width = rows.shape
     columns["known"], columns["centre"], columns["scale"] = 1, centre, scale
     kept[:, :count], reference[:, :count] = rows.T, ((rows - centre) / scale).T
-    head["seen"], head["count"], head["bandwidth"] = max(count, WARM_UP), count, bandwidth
-    head["fit_at"] = head["seen"] + REFIT_EVERY
+    head["age"], head["count"], head["bandwidth"] = max(count, WARM_UP), count, bandwidth
+    head["fit_at"] = head["age"] + REFIT_EVERY
     work, _ = scratch(width, kept.shape[1])
     for i in np.unique(np.linspace(0, count - 1, 256).astype(int)):
         reference[:, i] += _KNEE
@@ -96,7 +97,7 @@ def assess_row(reservoir: Reservoir, values: np.ndarray, work: np.ndarray) -> fl
     for j in range(len(values)):
         usable = math.isfinite(values[j]) and columns[j].known
         query[j], residual[j] = _standardised(columns[j], tame(values[j])) if usable else 0.0, 0.0
-    if head.seen < FIRST_FIT:
+    if head.age < FIRST_FIT:
         return 0.0
     squared_distances(reference, head.count, query, distances)
     for j in range(len(values)):
@@ -108,7 +109,7 @@ def assess_row(reservoir: Reservoir, values: np.ndarray, work: np.ndarray) -> fl
     for j in range(len(values)):
         if not math.isfinite(values[j]):  # and they fill this one in
             query[j], residual[j] = -residual[j], 0.0
-    return z_score(head.scores, _norm(residual[: len(values)])) if head.seen >= WARM_UP else 0.0
+    return z_score(head.scores, _norm(residual[: len(values)])) if head.age >= WARM_UP else 0.0
 
 
 @kernel
@@ -139,34 +140,53 @@ def learn_row(
     head, columns, rows, reference = reservoir
     width, size = rows.shape
     query = work[2]
-    if head.seen >= FIRST_FIT:
-        track(head.scores, min(_norm(work[3, :width]), _FAR * math.sqrt(width)), _CALIBRATION)
-    head.seen += 1
+    residual = _norm(work[3, :width])
+    if residual > _KNEE and head.strange_share > _MOSTLY:  # beside the old rows, the new would all look alike
+        head.age = head.count = head.fit_at = 0
+        head.scores.count = head.strange_share = residual = score = 0.0
+    if head.age >= FIRST_FIT:
+        track(head.scores, min(residual, _FAR * math.sqrt(width)), _CALIBRATION)
+    head.age += 1
     head.strange_share += ((score > _STRANGE) + 1e-9 - head.strange_share) / _LASTING
-    chance = min(1.0, size / min(head.seen, horizon))
-    if head.strange_share > _MOSTLY:
+    chance = min(1.0, size / min(head.age, horizon))
+    if residual > _KNEE:
+        chance = 0.0
+    elif head.strange_share > _MOSTLY:
         chance = 1.0
     elif score > _STRANGE:
         chance *= _STRANGE_ADMITTED
-    if uniform(head.seen, 2 * seed) < chance:
-        i = head.count if head.count < size else int(uniform(head.seen, 2 * seed + 1) * size)
+    if uniform(head.age, 2 * seed) < chance:
+        i = head.count if head.count < size else int(uniform(head.age, 2 * seed + 1) * size)
         head.count, head.admitted = max(head.count, i + 1), head.admitted + 1
         for j in range(width):
             value = tame(values[j])
             if value == value and not columns[j].known:  # a new field: as if it had always had this value
                 columns[j].known, columns[j].centre = 1, value
-                head.fit_at = min(head.fit_at, head.seen + FIRST_FIT)
+                head.fit_at = min(head.fit_at, head.age + FIRST_FIT)
                 for earlier in range(head.count):
                     rows[j, earlier] = value
             rows[j, i] = value if value == value else columns[j].centre + query[j] * columns[j].scale
             reference[j, i] = query[j]
-    if head.seen >= max(head.fit_at, FIRST_FIT):
-        head.fit_at = head.seen + stagger(min(head.seen, REFIT_EVERY), head.admitted)
-        for j in range(width):
-            _fit_scale(columns[j], rows[j, : head.count], spare[: head.count])
-            for i in range(head.count):
-                reference[j, i] = _standardised(columns[j], rows[j, i])
-        head.bandwidth = fit_bandwidth(reference, head.count, max(1, head.count // _PROBES), work, spare)
+    if head.age >= max(head.fit_at, FIRST_FIT):
+        _refit(reservoir, work, spare)
+
+
+@kernel
+def _refit(reservoir: Reservoir, work: np.ndarray, spare: np.ndarray) -> None:
+    """New scales and bandwidth. The calibration follows them, or scores would jump."""
+    head, columns, rows, reference = reservoir
+    head.fit_at = head.age + stagger(min(head.age, REFIT_EVERY), head.admitted)
+    stride = max(1, head.count // _PROBES)
+    leave_one_out(reference, head.count, stride, head.bandwidth, work, spare[:1])
+    before = spare[0]
+    for j in range(len(columns)):
+        _fit_scale(columns[j], rows[j, : head.count], spare[: head.count])
+        for i in range(head.count):
+            reference[j, i] = _standardised(columns[j], rows[j, i])
+    head.bandwidth, after = fit_bandwidth(reference, head.count, stride, work, spare)
+    if min(before, after) > _EXACT:
+        head.scores.centre *= after / before
+        head.scores.variance *= (after / before) ** 2
 
 
 @kernel

@@ -3,13 +3,15 @@
 A long window is averaged into cells, so that cost does not grow with the period.
 """
 
+import math
+
 import numpy as np
 
 from stream_ad.detectors.clusters import CLUSTER, PIECE, RING, refit
 from stream_ad.detectors.history import REACH, is_whole, total
 from stream_ad.kernels.jit import Record, kernel
 from stream_ad.kernels.random import stagger
-from stream_ad.kernels.scaling import MOMENTS, track, z_score
+from stream_ad.kernels.scaling import MOMENTS, track
 from stream_ad.kernels.sliding import nearest_stretch, padded, standardise
 
 DEFAULT_WINDOW = 64  # without a period
@@ -17,6 +19,7 @@ FIRST_FIT = PIECE + 1  # windows
 SETTLING = 2  # windows that are scored before scores count
 _SHORTEST_WINDOW = 32  # a shorter period is taken several times over
 _CALIBRATION = 64  # windows that the moments remember
+_LEAST_SPREAD = 0.005  # of distances, per cell: a refit moves even an exact shape's by about so much
 
 VERDICT = np.dtype([("distance", "f8"), ("z", "f8")])
 """The distance is NaN when no new verdict is due."""
@@ -81,7 +84,8 @@ def assess_shape(
             nearest = nearest_stretch(query[:m], lively, shapes.centroids[c], shapes.length)
             verdict.distance += shapes.clusters[c].weight * nearest
         settled = shapes.scores.count * hop >= SETTLING * m
-        verdict.z = z_score(shapes.scores, verdict.distance) if settled else 0.0
+        spread = math.sqrt(shapes.scores.variance + _LEAST_SPREAD * _LEAST_SPREAD * m)
+        verdict.z = (verdict.distance - shapes.scores.centre) / spread if settled else 0.0
 
 
 @kernel

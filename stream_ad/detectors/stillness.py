@@ -9,14 +9,14 @@ from stream_ad.kernels.jit import Record, kernel
 _LIVELY = 32  # changes, before a field's longest run says anything
 _MEMORY = 4096  # events over which a long run is forgotten
 _PATIENCE = 256  # events over which a run that goes on becomes normal
-_PER_DOUBLING = 4.0  # score for each doubling of a run beyond what is usual
+_PER_DOUBLING = 8.0  # score for each doubling of a run beyond what is usual
 
 STILLNESS = np.dtype([("last", "f8"), ("run", "f8"), ("longest", "f8"), ("changes", "i8")])
 
 
 @kernel
 def stuck_score(stillness: Record, value: float) -> float:
-    """Above 0 once a value has repeated for well over twice as long as any before."""
+    """A floor for the score, once a value has repeated for well over twice as long as any before."""
     usual = 2 * stillness.longest + 4
     if value != stillness.last or stillness.run <= usual or stillness.changes < _LIVELY:
         return -np.inf

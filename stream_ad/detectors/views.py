@@ -22,12 +22,11 @@ from stream_ad.kernels.scaling import MOMENTS, track, z_score
 ROWS = 256
 HOPS = 16  # verdicts in the length of a window
 _MOST_FEATURES = 16
-_OLDEST_EMPHASIS = 0.6  # of the oldest feature against the newest, so that scores rise and fall sooner
 _BANDWIDTH = 0.7  # typical distances to the nearest row
-_HORIZON = 8192  # verdicts after which a row has most likely been replaced
-_CALIBRATION = 4096  # events that the moments remember
+_HORIZON = 4096  # verdicts after which a row has most likely been replaced
+_CALIBRATION = 2048  # events that the moments remember
 _SETTLING = 64  # events, and at least two windows, that are scored before scores count
-_MOST_NOVEL = 3.0  # typical distances beyond which a window has no further pull
+_MOST_NOVEL = 4.0  # typical distances beyond which a window has no further pull
 _DOUBTED = 2.0  # typical distances beyond which a window is admitted with doubt
 _STRANGE, _MOSTLY, _LASTING = 3.0, 0.6, 256  # if most scores of so many events are strange, it is a change
 _ROUNDING = 1e-9  # a squared distance, relative to the query's, that float32 cannot tell from 0
@@ -51,13 +50,13 @@ _SPEC = np.dtype(
     [
         *zip(View._fields, ("i8", "i8", "i8", "f8", "f8", "i8"), strict=True),
         ("first", "i8"),  # its rows in the field's reservoir: the features, then the doubts
-        ("emphasis", "f8", _MOST_FEATURES),
     ]
 )
 VIEW = np.dtype(
     [
         ("count", "i8"),  # rows in use
-        ("due_at", "i8"),  # the count of values at which the next verdict is due
+        ("judged_at", "i8"),  # the history's count at the latest verdict
+        ("age", "i8"),  # events that its verdicts have covered
         ("seen", "i8"),
         ("scored", "i8"),
         ("typical", "f8"),  # distance to the nearest row
@@ -70,7 +69,7 @@ VIEW = np.dtype(
 )
 VERDICT = np.dtype(
     [
-        ("due", "i8"),
+        ("hop", "i8"),  # events since the verdict before, or 0 if none is due
         ("row", "i8"),  # the nearest, or -1
         ("nearest", "f8"),
         ("distance", "f8"),
@@ -84,8 +83,7 @@ def specs_of(views: Sequence[View]) -> np.ndarray:
     """The views as compiled code reads them."""
     specs, first = np.zeros(len(views), _SPEC), 0
     for v, view in enumerate(views):
-        age = np.maximum(view.features - 1 - np.arange(_MOST_FEATURES), 0) / view.features
-        specs[v] = (*view, first, _OLDEST_EMPHASIS**age)
+        specs[v] = (*view, first)
         first += view.features + 1
     return specs
 
@@ -120,8 +118,9 @@ def assess_view(
         verdict.nearest = math.sqrt(distances[row])
         total = gaussian_weights(distances, view.count, distances[row], _BANDWIDTH * view.typical, weights)
         squared = weighted_residual(reference, view.count, query, weights, total, residual)
-        verdict.distance = unit * math.sqrt(squared + doubts[row])
-    if view.scored * max(span, HOPS) >= HOPS * max(2 * span, _SETTLING):
+        distance = math.sqrt(squared + doubts[row])
+        verdict.distance = unit * distance * math.sqrt(distance)  # undoes part of the features' roots
+    if view.age >= 2 * span + max(2 * span, _SETTLING):
         verdict.z = z_score(view.scores, verdict.distance)
 
 
@@ -129,10 +128,10 @@ def assess_view(
 def learn_view(view: Record, spec: Record, rows: np.ndarray, span: int, verdict: Record) -> None:
     """Learn the window that `assess_view` has just judged."""
     doubts, hops = rows[-1], min(span, HOPS)
-    hop = span / hops
-    view.z, view.seen = verdict.z, view.seen + 1
+    hop = verdict.hop
+    view.z, view.seen, view.age = verdict.z, view.seen + 1, view.age + hop
     novelty, doubt = 1.0, 0.0
-    if verdict.row >= 0 and view.seen > 2 * hops:
+    if verdict.row >= 0 and view.age > 2 * span:
         view.scored += 1
         track(view.scores, verdict.distance, max(_CALIBRATION / hop, ROWS))
         novelty = min(verdict.nearest / view.typical, _MOST_NOVEL) if verdict.nearest else 0.0
@@ -145,7 +144,7 @@ def learn_view(view: Record, spec: Record, rows: np.ndarray, span: int, verdict:
     view.strange_share += ((verdict.z > _STRANGE) + 1e-9 - view.strange_share) * min(hop / _LASTING, 1 / 24)
 
     if view.strange_share > _MOSTLY:
-        chance, doubt, view.scores.count = 1.0, 0.0, min(view.scores.count, 4 * HOPS)
+        chance, doubt, view.scores.count = 1.0, 0.0, min(view.scores.count, 2 * HOPS)
     elif view.count < ROWS:
         chance = 1.0 if novelty else 0.0
     else:
@@ -165,7 +164,7 @@ def learn_view(view: Record, spec: Record, rows: np.ndarray, span: int, verdict:
 
 @kernel
 def forget_view(view: Record) -> None:
-    view.count = view.seen = view.scored = 0
+    view.count = view.age = view.seen = view.scored = 0
     view.typical = view.strange_share = view.z = view.scores.count = 0.0
     for turn in range(HOPS):
         view.hidden[turn] = 0

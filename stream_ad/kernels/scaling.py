@@ -9,7 +9,7 @@ from stream_ad.kernels.jit import Record, kernel
 MOMENTS = np.dtype([("count", "f8"), ("centre", "f8"), ("variance", "f8")])
 """Running moments that an outlier moves only a little."""
 
-_CLIP = 4.0  # deviations by which one value may pull the moments
+_CLIP = 3.0  # deviations by which one value may pull the moments
 _FROM_CONSTANT = 32.0  # what a departure from a constant counts as, in deviations
 _LARGEST = 1e130  # squares of anything softened beyond this stay finite
 

@@ -112,7 +112,7 @@ def test_a_gap_does_not_shift_the_phase(make, gap):
     detector, gaps = make(), np.r_[0, np.diff(steps) - 1]
     out = Scored.empty(4000, 1, detector.views)
     detector.advance(new_state(detector.layout(1), 1), np.array([[0, 0, 4000]]), values, gaps, out)
-    assert not stands_out(out.score, 3000, 4000)
+    assert out.score[3000:].max() < 1.2 * make().update_many(wave())[SETTLED:].max()
     assert np.abs(out.expected - values)[3000:].max() < 0.4
 
 

@@ -53,7 +53,7 @@ def test_the_bandwidth_is_the_best_of_the_grid():
         for h in grid
     ]
     chosen = fit_bandwidth(column_major(rows), 100, 3, np.empty((4, 128), np.float32), np.empty(GRID))
-    assert chosen == pytest.approx(grid[np.argmin(errors)])
+    assert chosen == pytest.approx((grid[np.argmin(errors)], min(errors)), rel=1e-4)
 
 
 def test_the_streaming_detector_expects_what_kar_kcm_reconstructs():
