@@ -1,8 +1,11 @@
 """A matrix-profile detector on stumpy's incremental API."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numba
 import numpy as np
 
 from stream_ad.detectors.protocol import MAX_SPAN, MISSING, OK, WARMING, Scored
@@ -22,8 +25,19 @@ WARM_WINDOWS = 4
 LINEAR_RANGE = 1e3
 """Deviations beyond which values are compressed. stumpy's running sums never forget an overflow."""
 
-# stumpy runs parallel numba loops, whose default thread pool aborts the process if entered twice.
 _STUMPY = threading.Lock()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """stumpy's parallel loops are too short here to gain, and numba's pool may abort if entered twice."""
+    with _STUMPY:
+        threads = numba.get_num_threads()
+        numba.set_num_threads(1)
+        try:
+            yield
+        finally:
+            numba.set_num_threads(threads)
 
 
 class Discord:
@@ -48,6 +62,7 @@ class Discord:
     def layout(self, width: int) -> Layout:
         return {"plugin.profiles": np.dtype((object, (width,)))}
 
+    @_one_thread()
     def advance(
         self, state: State, runs: np.ndarray, values: np.ndarray, gaps: np.ndarray, out: Scored
     ) -> None:
@@ -80,8 +95,7 @@ class _Profile:
             if len(self.first) == self.settings.warm_up:
                 self._start()
             return np.nan
-        with _STUMPY:
-            self.stream.update(self._scaled(value))
+        self.stream.update(self._scaled(value))
         return self.stream.left_P_[-1]
 
     def _start(self) -> None:
@@ -92,8 +106,7 @@ class _Profile:
         values = np.r_[np.full(history - len(self.first), np.nan), self._scaled(np.array(self.first))]
         # Only later windows are scored. A blank profile of these saves compiling `stumpy.stump`.
         blank = np.tile([np.inf, -1, -1, -1], (history - window + 1, 1))
-        with _STUMPY:
-            self.stream = stumpy.stumpi(values, window, egress=True, mp=blank)
+        self.stream = stumpy.stumpi(values, window, egress=True, mp=blank)
 
     def _scaled(self, values: Any) -> Any:
         with np.errstate(over="ignore"):
