@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_ad.alerts.signals import ERROR, FIELD_SIGNALS, HIGH, LEVEL, LOW, ROUGHNESS, SIGNALS, VALUE
+from stream_ad.alerts.signals import ERROR, FIELD_SIGNALS, HIGH, LEVEL, LOW, SIGNALS, VALUE
 from stream_ad.alerts.tail import ROUNDING, STEADY_BLOCKS, end_block, strength
 from stream_ad.kernels.jit import Record, kernel
 
