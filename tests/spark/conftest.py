@@ -23,5 +23,5 @@ def spark(adapter):
 
     with cluster(executors=2, kafka=bool(shutil.which("mvn")), jvm=QUICK_START) as session:
         session.conf.set("spark.sql.session.timeZone", "Asia/Kolkata")  # No result may depend on it.
-        session.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 700)  # Keys span batches.
+        session.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 700)  # A key comes in pieces.
         yield session

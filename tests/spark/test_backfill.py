@@ -1,5 +1,6 @@
 import json
 from datetime import datetime
+from logging.handlers import BufferingHandler
 
 import polars as pl
 import pytest
@@ -13,7 +14,8 @@ pytestmark = pytest.mark.spark
 
 def test_shuffled_rows_get_the_scores_and_incidents_of_the_command(spark, adapter, tmp_path):
     brief = metrics(hosts=60, steps=5).with_columns(host="brief-" + pl.col("host"))
-    events = pl.concat([metrics(), brief]).sample(fraction=1, shuffle=True, seed=0)
+    long = metrics(hosts=1, steps=150_000).with_columns(host=pl.lit("long"))  # Spans several chunks.
+    events = pl.concat([metrics(), brief, long]).sample(fraction=1, shuffle=True, seed=0)
     events.write_parquet(path := tmp_path / "metrics.parquet")
     scores, incidents = run(path, key="host")
 
@@ -86,6 +88,17 @@ def test_nested_and_typed_columns(spark, adapter):
         ("a", datetime(2026, 3, 1, 12, 1), 1.0, None),
     ]
     assert part(together, "dead_letters")["cause"].to_list() == ["the key is not UTF-8 text"]
+
+
+def test_a_frame_that_comes_from_no_file_logs_no_error(spark, adapter):
+    from pyspark.logger import PySparkLogger
+
+    logger, handler = PySparkLogger.getLogger("SQLQueryContextLogger"), BufferingHandler(10)
+    logger.addHandler(handler)
+    adapter.score(spark.sql("SELECT now() AS time, 1.5 AS cpu"))
+    logger.removeHandler(handler)
+    assert not handler.buffer
+    assert not logger.disabled
 
 
 def test_an_empty_frame_gives_empty_frames(spark, adapter):

@@ -7,7 +7,7 @@ import pytest
 import stream_ad
 from scripts.kafka_client import Message
 from stream_ad.errors import SettingsError
-from tests.kafka.helpers import by_key, keyed, make_events, read_json
+from tests.kafka.helpers import by_key, keyed, make_events, read_json, wait_for
 from tests.spark.helpers import assert_same, collect, metrics, part, run
 
 pytestmark = pytest.mark.spark
@@ -107,15 +107,19 @@ def test_an_idle_key_gives_up_its_held_rows_and_its_incident_and_leaves_the_stor
     assert_same(part(written, "incidents"), incidents)
 
 
-def test_a_stream_with_a_watermark_of_its_own(folders):
+def test_a_stream_with_a_watermark_of_its_own_expires_keys_too(folders):
     events = metrics(hosts=2, steps=20)
     folders.add(pl.concat([events, events]))
     source = folders.read().withWatermark("time", "1 minute").dropDuplicatesWithinWatermark(["host", "time"])
-    query = folders.writer(source=source).start()
-    while not query.recentProgress:
-        query.awaitTermination(0.2)
+    query = folders.writer(source=source, idle="1s", settled=True).start()
+
+    def expired():
+        operators = (each for progress in query.recentProgress for each in progress.stateOperators)
+        return sum(each.numRowsRemoved for each in operators if "dedupe" not in each.operatorName)
+
+    wait_for(lambda: query.awaitTermination(0.1) or expired() == 2)
     query.stop()
-    assert_same(part(folders.written(), "scores"), stream_ad.score(events, key="host").scores)
+    assert_same(part(folders.written(), "scores"), stream_ad.score(events, key="host", settled=True).scores)
 
 
 @pytest.mark.kafka

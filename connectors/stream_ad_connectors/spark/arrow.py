@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyspark.sql import types
 from pyspark.sql.pandas.types import to_arrow_schema
 
+CHUNK_BYTES = 2 << 20
 _TYPES = {
     pl.String: types.StringType(),
     pl.Float64: types.DoubleType(),
@@ -22,8 +23,18 @@ def spark_schema(schema: Mapping[str, pl.DataType], wall_clock: bool = False) ->
     )
 
 
-def to_polars(rows: pa.RecordBatch | pa.Table, names: list[str] | None = None) -> pl.DataFrame:
+def to_polars(rows: pa.Table, names: list[str] | None = None) -> pl.DataFrame:
     return pl.DataFrame(rows.rename_columns(names) if names else rows)
+
+
+def chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pl.DataFrame]:
+    """Spark's batches are so small that the cost of each call would show."""
+    for first in batches:
+        gathered, size = [first], first.nbytes
+        while size < CHUNK_BYTES and (batch := next(batches, None)) is not None:
+            gathered.append(batch)
+            size += batch.nbytes
+        yield to_polars(pa.Table.from_batches(gathered)).rechunk()
 
 
 def to_batches(frame: pl.DataFrame, schema: pa.Schema) -> list[pa.RecordBatch]:

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from stream_ad.engine import Engine, Output
 from stream_ad.engine.keys import FEW
-from stream_ad_connectors.spark.arrow import to_polars
+from stream_ad_connectors.spark.arrow import chunks
 from stream_ad_connectors.spark.job import ORDER, Job
 
 
@@ -16,7 +16,7 @@ def backfill(job: Job, events: DataFrame, wanted: list[str]) -> DataFrame:
     parts = job.parts(wanted)
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for output in key_by_key(job.engine(), (job.for_engine(to_polars(batch)) for batch in batches)):
+        for output in key_by_key(job.engine(), map(job.for_engine, chunks(batches))):
             for name in wanted:
                 yield from parts.batches(name, getattr(output, name))
 

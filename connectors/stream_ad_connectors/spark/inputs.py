@@ -1,12 +1,13 @@
 """Spark's rows as records. Fields are chosen once, on the driver, so that all executors agree."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
 import polars as pl
 from pyspark.errors import AnalysisException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -123,12 +124,23 @@ def _leaves(struct: types.StructType, parent: Column | None = None) -> Iterator[
 def _whereabouts(frame: DataFrame) -> tuple[Column, Column]:
     """For dead letters: each row's file and its number there, as far as Spark knows them."""
     origin, place = sql.lit(""), sql.lit(None)
-    with suppress(AnalysisException):
+    with _if_it_resolves():
         metadata = frame.metadataColumn("_metadata")
         known = frame.select(metadata.alias("metadata")).select("metadata.*").columns
         origin = metadata["file_path"] if "file_path" in known else origin
         place = metadata["row_index"] + 1 if "row_index" in known else place
     return origin.alias(ORIGIN), place.cast("long").alias(PLACE)
+
+
+@contextmanager
+def _if_it_resolves() -> Iterator[None]:
+    """PySpark logs such an error with its whole stack, even when it is caught."""
+    with ExitStack() as stack, suppress(AnalysisException):
+        for kind in ("SQL", "DataFrame"):
+            logger = PySparkLogger.getLogger(f"{kind}QueryContextLogger")
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
+        yield
 
 
 def _by_type(sample: pl.DataFrame, settings: Settings) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from stream_ad.decoding import Decoder
 from stream_ad.engine import Engine, Fields, Options
 from stream_ad.plugins import build_detector
 from stream_ad.settings import Settings
-from stream_ad_connectors.spark.arrow import Parts, spark_schema, to_batches, to_polars
+from stream_ad_connectors.spark.arrow import Parts, chunks, spark_schema, to_batches
 from stream_ad_connectors.spark.compiling import compile_once
 from stream_ad_connectors.spark.inputs import LANE, Table, Topic
 
@@ -87,10 +87,8 @@ class Job:
 
     def _decode(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         decoder, task, done = Decoder(self.settings, self.reader.choice), TaskContext.get(), 0
-        for batch in batches:
-            records = self.reader.records(
-                to_polars(batch), task.partitionId() if task else 0, done, self.settings
-            )
+        for rows in chunks(batches):
+            records = self.reader.records(rows, task.partitionId() if task else 0, done, self.settings)
             done += len(records)
             places = records.select(lane=LANE, place=PLACE)
             # Numbered afresh, so that the rejects tell which records became events.
