@@ -6,7 +6,7 @@ from importlib import import_module
 
 from threadpoolctl import threadpool_limits
 
-SPEED_AREAS = ["detectors", "batch", "engine", "command", "kafka"]
+SPEED_AREAS = ["detectors", "batch", "engine", "files", "command", "kafka", "spark", "report"]
 
 
 def main() -> int:

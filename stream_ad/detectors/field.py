@@ -64,28 +64,28 @@ def assess_field(
 ) -> None:
     """Judge the windows that end with `found.value`, which may be NaN.
 
-    With `pace` 2, views judge half as often for as long as values are about as expected.
+    A view judges `HOPS / pace` windows in the length of one, and any that ends with a surprise.
     """
     history, value, window = field.history, found.value, work.wide[2]
     origin = field.origin if history.count else value
     unit = field.unit or abs(value - origin) or 1.0
     found.expected = expect(field.forecast, history)
-    patience = 1 if is_surprise(field.forecast, value - found.expected) else pace
+    surprise = is_surprise(field.forecast, value - found.expected)
     stuck = stuck_score(field.stillness, value)
     for v in range(len(specs)):
         spec, view, verdict = specs[v], field_views[v], found.views[v]
         span = spec.span or field.rhythm
         whole = span > 0 and value == value and is_whole(history, span)
-        waited, hop = history.count + 1 - view.judged_at, max(1, span // HOPS)
-        verdict.hop = min(waited, pace * hop) if whole and waited >= patience * hop else 0
+        block = max(1, span // HOPS)
+        verdict.hop = pace * block if whole and history.count + 1 - view.judged_at >= pace * block else 0
         verdict.z = view.z if whole else 0.0
-        if verdict.hop:
+        if verdict.hop or (whole and surprise):
             if spec.span:
                 recent(history, value, window[:span])
             else:
-                _blocks_of_period(history, value, hop, window[:HOPS])
+                _blocks_of_period(history, value, block, window[:HOPS])
             query = verdict.query[: spec.features]
-            describe(spec.kind, window[: spec.span or HOPS], origin, unit, work.wide, query)
+            describe(spec.kind, window[: spec.span or HOPS], origin, unit, spec.emphasis, work.wide, query)
             assess_view(
                 view, rows[spec.first : spec.first + spec.features + 1], span, unit, work.narrow, verdict
             )
@@ -123,8 +123,9 @@ def learn_field(
         correct(field.forecast, history, value)
         note_value(field.stillness, value)
         for v in range(len(specs)):
+            spec, view = specs[v], field_views[v]
+            view.z = found.views[v].z
             if found.views[v].hop:
-                spec, view = specs[v], field_views[v]
                 own_rows = rows[spec.first : spec.first + spec.features + 1]
                 learn_view(view, spec, own_rows, spec.span or field.rhythm, found.views[v])
                 view.judged_at = history.count + 1

@@ -44,11 +44,14 @@ class View(NamedTuple):
     """Weight in the causal score."""
     rare: bool = True
     """Whether novel windows are likelier to be kept. If not, what is seldom seen stays strange."""
+    fade: float = 1.0
+    """Weight of the oldest feature against the newest. Lower makes the score rise and fall sooner."""
 
 
 _SPEC = np.dtype(
     [
-        *zip(View._fields, ("i8", "i8", "i8", "f8", "f8", "i8"), strict=True),
+        *zip(View._fields, ("i8", "i8", "i8", "f8", "f8", "i8", "f8"), strict=True),
+        ("emphasis", "f4", _MOST_FEATURES),
         ("first", "i8"),  # its rows in the field's reservoir: the features, then the doubts
     ]
 )
@@ -69,7 +72,7 @@ VIEW = np.dtype(
 )
 VERDICT = np.dtype(
     [
-        ("hop", "i8"),  # events since the verdict before, or 0 if none is due
+        ("hop", "i8"),  # events since the verdict before, or 0 if this one is not to be learned
         ("row", "i8"),  # the nearest, or -1
         ("nearest", "f8"),
         ("distance", "f8"),
@@ -83,7 +86,8 @@ def specs_of(views: Sequence[View]) -> np.ndarray:
     """The views as compiled code reads them."""
     specs, first = np.zeros(len(views), _SPEC), 0
     for v, view in enumerate(views):
-        specs[v] = (*view, first)
+        age = np.maximum(view.features - 1 - np.arange(_MOST_FEATURES), 0) / view.features
+        specs[v] = (*view, view.fade**age, first)
         first += view.features + 1
     return specs
 
@@ -129,7 +133,7 @@ def learn_view(view: Record, spec: Record, rows: np.ndarray, span: int, verdict:
     """Learn the window that `assess_view` has just judged."""
     doubts, hops = rows[-1], min(span, HOPS)
     hop = verdict.hop
-    view.z, view.seen, view.age = verdict.z, view.seen + 1, view.age + hop
+    view.seen, view.age = view.seen + 1, view.age + hop
     novelty, doubt = 1.0, 0.0
     if verdict.row >= 0 and view.age > 2 * span:
         view.scored += 1

@@ -72,9 +72,15 @@ def _envelope(window: np.ndarray, origin: float, out: np.ndarray) -> None:
 
 @kernel
 def describe(
-    kind: int, window: np.ndarray, origin: float, unit: float, work: np.ndarray, out: np.ndarray
+    kind: int,
+    window: np.ndarray,
+    origin: float,
+    unit: float,
+    emphasis: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Fill `out` with a window's features, in `unit`s. `work` is two float64 rows as long as the window."""
+    """Fill `out` with a window's features, in `unit`s, times `emphasis`. `work` is two float64 rows."""
     features = work[0, : len(out)]
     if kind == LEVEL:
         _block_means(window, origin, features)
@@ -86,4 +92,4 @@ def describe(
         _roughness(window, 1.0 * (kind == BENDING), unit, work[1, : len(window)], features)
     shrink = 1 / unit
     for j in range(len(out)):
-        out[j] = soften(features[j] * shrink, _KNEE)
+        out[j] = soften(features[j] * shrink, _KNEE) * emphasis[j]

@@ -30,10 +30,10 @@ def naive_features(kind, window, count):
 @pytest.mark.parametrize("kind", [LEVEL, SHAPE, ROUGHNESS, BENDING, ENVELOPE])
 @pytest.mark.parametrize(("span", "count"), [(4, 4), (32, 16), (256, 8)])
 def test_features_equal_their_definitions(kind, span, count):
-    window = np.random.default_rng(span).normal(size=span)
+    window, emphasis = np.random.default_rng(span).normal(size=span), np.linspace(0.5, 1, count)
     out = np.empty(count, np.float32)
-    describe(kind, 1e6 + 20 * window, 1e6, 20.0, np.empty((2, span)), out)
-    np.testing.assert_allclose(out, naive_features(kind, window, count), atol=1e-5)
+    describe(kind, 1e6 + 20 * window, 1e6, 20.0, emphasis, np.empty((2, span)), out)
+    np.testing.assert_allclose(out, naive_features(kind, window, count) * emphasis, atol=1e-5)
 
 
 def test_moments_are_the_plain_ones_until_an_outlier_is_clipped():
