@@ -22,7 +22,7 @@ from stream_ad.testing import MemorySource
 
 EVENTS = 10_000_000
 SPIKES = 1e-3  # Of events: enough incidents to fill the list.
-REFRESH_SECONDS = 2  # As the page does.
+LEAST_PAUSE, LONGEST_PAUSE, BUSY_SHARE = 2, 10, 0.02  # Between refreshes, as in the page's data.js.
 
 
 def events(count: int, keys: int) -> pl.DataFrame:
@@ -69,10 +69,13 @@ def _run_watched(source: MemorySource) -> None:
     ended = threading.Event()
 
     def read() -> None:
-        while not ended.wait(REFRESH_SECONDS):
+        busy = 0.0
+        while not ended.wait(min(max(busy / BUSY_SHARE, LEAST_PAUSE), LONGEST_PAUSE)):
+            start = time.perf_counter()
             for path in ("index", "series?key=host-0"):
                 with suppress(ConnectionError, urllib.error.URLError):  # The run has just ended.
                     urllib.request.urlopen(f"http://127.0.0.1:{port}/view/{path}").read()
+            busy = time.perf_counter() - start
 
     threading.Thread(target=read, daemon=True).start()
     stream_ad.run(source, key="host", threads=1, port=port)
@@ -96,4 +99,4 @@ def measure(count: int = EVENTS) -> Iterator[Result]:
         for keys in (1, 10_000):
             yield from _report(count, keys, path)
     for keys in (1, 1000):
-        yield _live_cost(count // 5, keys)
+        yield _live_cost(count // 2, keys)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from stream_ad.errors import InputError
+from stream_ad.kernels.jit import kernel
 
 X, VALUE, EXPECTED, REACH = range(CELLS := 4)
 """X is milliseconds since 1970, or the series' event number. REACH is half the expected range."""
@@ -50,17 +51,25 @@ def position(column: pl.Series) -> pl.Series:
     return column.dt.epoch("us") / 1000 if column.dtype.is_temporal() else column.cast(pl.Float64)
 
 
-def to_points(scores: pl.DataFrame, columns: Columns) -> np.ndarray:
-    """REACH, and X where there is no time, are left as NaN: they depend on a series' past."""
-    cells = np.full((columns.traces, CELLS, len(scores)), np.nan)
-    if columns.timed:
-        cells[:, X] = position(scores["time"]).to_numpy()
-    for trace, name in enumerate([*columns.values, "score"]):
-        cells[trace, VALUE] = scores[name].to_numpy()
-    for trace, name in enumerate(columns.expected):
-        cells[trace, EXPECTED] = scores[name].to_numpy()
-    cells[SCORE, VALUE, (scores["status"] != "ok").to_numpy()] = np.nan
-    return np.ascontiguousarray(cells.transpose(2, 0, 1))
+def to_points(scores: pl.DataFrame, columns: Columns, order: np.ndarray) -> np.ndarray:
+    """Those rows, in that order. REACH, and X with no time, depend on a series' past and are left as NaN."""
+    x = position(scores["time"]) if columns.timed else pl.repeat(np.nan, len(scores), eager=True)
+    score = scores["score"].set(scores["status"] != "ok", None)
+    numbers = [x, *(scores[name] for name in (*columns.values, *columns.expected)), score]
+    points = np.empty((len(order), columns.traces, CELLS))
+    _arrange(np.stack([column.to_numpy() for column in numbers], dtype=np.float64), order, points)
+    return points
+
+
+@kernel
+def _arrange(numbers: np.ndarray, order: np.ndarray, points: np.ndarray) -> None:
+    width = points.shape[1] - 1
+    for row in range(len(order)):
+        for trace in range(width + 1):
+            point, source = points[row, trace], order[row]
+            point[X], point[REACH] = numbers[0, source], np.nan
+            point[VALUE] = numbers[1 + trace if trace < width else 1 + 2 * width, source]
+            point[EXPECTED] = numbers[1 + width + trace, source] if trace < width else np.nan
 
 
 def by_key(keys: pl.Series) -> tuple[np.ndarray, dict[str, slice]]:
@@ -68,4 +77,4 @@ def by_key(keys: pl.Series) -> tuple[np.ndarray, dict[str, slice]]:
     groups = keys.to_frame("key").with_row_index().group_by("key", maintain_order=True).agg("index")
     stops = groups["index"].list.len().cum_sum().to_list()
     spans = dict(zip(groups["key"].to_list(), map(slice, [0, *stops], stops), strict=False))
-    return groups["index"].explode().to_numpy(), spans
+    return groups["index"].explode().to_numpy().astype(np.int64), spans

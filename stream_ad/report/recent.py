@@ -17,9 +17,12 @@ _SMALL_CELLS = 2**17  # Smaller batches are joined, or a trickle would leave tho
 
 
 class _Batch(NamedTuple):
-    keys: pl.Series
     points: np.ndarray
     spans: dict[str, slice]
+
+    def keys(self) -> pl.Series:
+        lengths = [span.stop - span.start for span in self.spans.values()]
+        return pl.Series(list(self.spans)).gather(np.repeat(np.arange(len(lengths)), lengths))
 
 
 class Recent:
@@ -29,15 +32,15 @@ class Recent:
         self._batches: deque[_Batch] = deque()
         self._complete: set[str] = set()
 
-    def add(self, keys: pl.Series, points: np.ndarray, spans: dict[str, slice]) -> None:
+    def add(self, points: np.ndarray, spans: dict[str, slice]) -> None:
         while sum(batch.points.size for batch in list(self._batches)[1:]) >= RECENT_CELLS:
             self._batches.popleft()
-        if self._batches and self._batches[-1].points.size < _SMALL_CELLS:
+        batch = _Batch(points, spans)
+        if self._batches and self._batches[-1].points.size + points.size < _SMALL_CELLS:
             last = self._batches.pop()
-            keys, points = pl.concat([last.keys, keys]), np.concatenate([last.points, points])
-            order, spans = by_key(keys)
-            keys, points = keys.gather(order), points[order]
-        self._batches.append(_Batch(keys, points, spans))
+            order, spans = by_key(pl.concat([last.keys(), batch.keys()]))
+            batch = _Batch(np.concatenate([last.points, points])[order], spans)
+        self._batches.append(batch)
 
     def of(self, key: str) -> list[np.ndarray]:
         """A series' points, in pieces, oldest first."""

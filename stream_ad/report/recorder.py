@@ -77,18 +77,20 @@ class Recorder:
     def _take(self, scores: pl.DataFrame) -> None:
         late = scores["status"] == "late"  # Never scored, and their times may be anything.
         self.late += int(late.sum())
-        if (scores := scores.filter(~late)).is_empty():
+        if late.all():
             return
+        scores = scores.filter(~late) if late.any() else scores
         keys = scores["key"].fill_null("") if self.columns.keyed else pl.repeat("", len(scores), eager=True)
         order, spans = by_key(keys)
-        if len(spans) > 1:
-            keys, scores = keys.gather(order), scores[order]
-        points, alarms = to_points(scores, self.columns), scores["alarm"].to_numpy() == 1
+        points, alarms = to_points(scores, self.columns, order), (scores["alarm"].to_numpy() == 1)[order]
         self.overview.add(points, spans, alarms)
-        self.recent.add(keys, points, spans)
-        self.first = np.fmin.reduce(points[:, SCORE, X], initial=self.first)
-        self.last = np.fmax.reduce(points[:, SCORE, X], initial=self.last)
+        self.recent.add(points, spans)
+        ends = points[[end for span in spans.values() for end in (span.start, span.stop - 1)], SCORE, X]
+        self.first, self.last = (
+            np.fmin.reduce(ends, initial=self.first),
+            np.fmax.reduce(ends, initial=self.last),
+        )
         if self._from_alarms:
             placed = alarms & np.isfinite(points[:, SCORE, X])
-            for incident in from_alarms(keys.filter(placed), points[placed], self.columns.fields):
+            for incident in from_alarms(keys.gather(order[placed]), points[placed], self.columns.fields):
                 self.incidents.add(incident)

@@ -1,7 +1,7 @@
 // Where the index and the series come from: the page itself, or the pipeline that served it.
 
 const [LEAST_PAUSE, LONGEST_PAUSE] = [2000, 10_000]; // Milliseconds between refreshes.
-const BUSY_SHARE = 0.05;
+const BUSY_SHARE = 0.02;
 
 async function embedded(base64) {
   const text = atob(base64);
