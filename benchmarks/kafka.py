@@ -50,7 +50,7 @@ async def river_loop(kafka: Client, source: str, sink: str, events: int, models:
         consumer_of(kafka, source) as consumer,
         AIOKafkaProducer(bootstrap_servers=kafka.address) as producer,
     ):
-        while events:
+        while events > 0:
             for messages in (await consumer.getmany(timeout_ms=100)).values():
                 for message in messages:
                     event, model = json.loads(message.value), models[message.key]
@@ -65,7 +65,7 @@ async def pass_through(kafka: Client, source: str, sink: str, events: int) -> No
     """Copies bytes in batches, and looks at none of them."""
     producer = AIOKafkaProducer(bootstrap_servers=kafka.address, max_batch_size=2**19)
     async with consumer_of(kafka, source) as consumer, producer:
-        while events:
+        while events > 0:
             for (_, partition), messages in (
                 await consumer.getmany(timeout_ms=100, max_records=5000)
             ).items():
@@ -136,24 +136,19 @@ def measure(steps: int = 2000, seconds: int = 30) -> Iterator[Result]:
         assert counts == [events]
         ceiling = timed(lambda: asyncio.run(pass_through(kafka, source, scrap, events)))
 
-        command = [
-            sys.executable,
-            "-c",
-            "from stream_ad.command import main; main()",
-            "run",
-            kafka.url(source),
-        ]
-        command += ["--to", kafka.url(scores), "--state", state, "--threads=1"]
+        models = {b"host-%d" % key: HalfSpaceTrees(limits={"cpu": (0, 100)}, seed=key) for key in range(KEYS)}
+        for model in models.values():
+            model.learn_one({"cpu": 50})  # Builds its trees, off the clock.
+        peer = timed(lambda: asyncio.run(river_loop(kafka, source, scrap, events, models)))
+        models.clear()
+
+        command = [sys.executable, "-c", "from stream_ad.command import main; main()", "run"]
+        command += [kafka.url(source), "--to", kafka.url(scores), "--state", state, "--threads=1"]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as worker:
             try:
                 waits = asyncio.run(latencies(kafka, source, scores, steps, seconds))
             finally:
                 worker.terminate()
-
-        models = {b"host-%d" % key: HalfSpaceTrees(limits={"cpu": (0, 100)}, seed=key) for key in range(KEYS)}
-        for model in models.values():
-            model.learn_one({"cpu": 50})  # Builds its trees, off the clock.
-        peer = timed(lambda: asyncio.run(river_loop(kafka, source, scrap, events, models)))
 
     yield speedup("Kafka to Kafka, JSON, 1,000 keys, exactly once", ours, peer, 3, events)
     yield speedup("The same, against a loop that only copies messages", ours, ceiling, None, events)

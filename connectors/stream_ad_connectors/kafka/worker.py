@@ -64,10 +64,12 @@ class Worker:
                 if self._forwarding:
                     self._forward(self._forwarding)
                 stretches = self._reader.poll(max(SHORTEST_ROUND, due - time.monotonic()))
-                due = time.monotonic() + interval
+                began = time.monotonic()
                 for partition, task in self._tasks.items():
                     task.process(stretches.get(partition))
                 self._settle()
+                # The next round begins early by the time that this one took, so as to commit on time.
+                due = began + max(interval - (time.monotonic() - began), interval / 2)
                 # One snapshot a round, so that output never waits for them all.
                 if due_task := next((task for task in self._tasks.values() if task.snapshot_due), None):
                     due_task.snapshot()
