@@ -128,7 +128,7 @@ def _observe(
     scored: Scored,
     row: int,
 ) -> float:
-    """The strength of the strongest signal. While the detector warms up, the fields' signals only learn."""
+    """The strength of the strongest signal. While the detector warms up, no incident opens."""
     strongest, foreseen, newcomer = 0.0, len(fields) > 0, False
     for j in range(len(fields)):
         field = fields[j]
@@ -139,7 +139,7 @@ def _observe(
             foreseen &= as_expected(field)
             newcomer |= not tails[j, LEVEL, HIGH].ready
     if scored.status[row] != OK:
-        return 0.0
+        return strongest if series.open else 0.0
     score = min(max(scored.score[row], -LARGEST), LARGEST)
     strength(sides[LOW], -score, series.now)
     own = strength(sides[HIGH], score, series.now)

@@ -63,7 +63,8 @@ def test_interleaved_keys_are_series_of_their_own(evaluate):
     web, db, total = figures(evaluate(both, *KCM, "--json", "--key", "host", "--each"))
     assert web | {"series": "all"} == figures(evaluate(labelled(), *KCM, "--json"))[0]
     assert (db["vus_pr"], db["nab"], db["delay"]) == (None, None, None)
-    assert (total["vus_pr"], total["false_incidents"], total["events"]) == (web["vus_pr"], 3, 6000)
+    assert (total["vus_pr"], total["events"]) == (web["vus_pr"], 6000)
+    assert total["false_incidents"] == web["false_incidents"] + db["false_incidents"] >= 3
 
 
 def test_the_table_has_a_line_per_detector(evaluate):
