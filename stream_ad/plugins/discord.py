@@ -16,7 +16,7 @@ try:
     import stumpy
 except ImportError as error:
     raise SettingsError(
-        "detector discord needs stumpy: install stream-ad with its `discord` extra"
+        "detector discord needs stumpy: in stream-ad's folder, pip install '.[discord]'"
     ) from error
 
 WARM_WINDOWS = 4
