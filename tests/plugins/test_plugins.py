@@ -101,7 +101,7 @@ def test_a_bad_name_or_parameter_is_named(name, params, message):
 def test_discord_names_its_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "stream_ad.plugins.discord", raising=False)
     monkeypatch.setitem(sys.modules, "stumpy", None)
-    with pytest.raises(SettingsError, match="`discord` extra"):
+    with pytest.raises(SettingsError, match=r"pip install .\.\[discord\]"):
         build_detector("discord")
 
 
