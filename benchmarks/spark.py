@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 from pyspark.sql import SparkSession
+from pyspark.sql.streaming.listener import StreamingQueryProgress
 from stream_ad_connectors.spark import score
 
 from benchmarks.command import STREAM_AD, cost
@@ -75,20 +76,29 @@ def _micro_batches(spark: SparkSession, folder: Path, checkpoint: Path, keys: in
     query, step = writer.option("checkpointLocation", str(checkpoint)).start(), STEPS
     query.processAllAvailable()
 
-    def micro_batch(steps: int) -> tuple[float, float, int]:
+    def batches() -> list[StreamingQueryProgress]:
+        return [progress for progress in query.recentProgress if progress.numInputRows]
+
+    def micro_batch(active: int, steps: int) -> tuple[float, float, int]:
         """Its seconds, those of them that went on committing state, and the bytes of that commit."""
         nonlocal step
-        write(folder / f"{step}.parquet", keys, step, steps)
+        before = len(batches())
+        write(folder / f"{step}.parquet", active, step, steps)
         step += steps
-        query.processAllAvailable()
-        last = [progress for progress in query.recentProgress if progress.numInputRows][-1]
+        while len(batches()) == before:  # A look for new files may have begun before this one came.
+            query.processAllAvailable()
+        last = batches()[-1]
         written = sum(log.stat().st_size for log in checkpoint.rglob(f"{last.batchId + 1}.changelog"))
         return last.batchDuration / 1000, last.stateOperators[0].commitTimeMs / 1000, written
 
-    small, commit, written = map(statistics.median, zip(*(micro_batch(1) for _ in range(5)), strict=True))
-    large = statistics.median(micro_batch(BURST)[0] for _ in range(3))
+    small, commit, written = map(
+        statistics.median, zip(*(micro_batch(keys, 1) for _ in range(5)), strict=True)
+    )
+    large = statistics.median(micro_batch(keys, BURST)[0] for _ in range(3))
+    fixed = statistics.median(micro_batch(1, 1)[0] for _ in range(3))
     query.stop()
-    yield _figure("Spark stream: time per key and micro-batch", small / keys * 1e3, "ms")
+    yield _figure("Spark stream: a micro-batch with one active key", fixed, "s")
+    yield _figure("Spark stream: time per key and micro-batch", (small - fixed) / (keys - 1) * 1e3, "ms")
     yield _figure("Spark stream: time per further event", (large - small) / keys / (BURST - 1) * 1e6, "µs")
     yield _figure("Spark stream: checkpoint bytes per key and micro-batch", written / keys / 1e3, "kB")
     yield _figure("Spark stream: checkpoint commit per key and micro-batch", commit / keys * 1e3, "ms")

@@ -1,6 +1,8 @@
 """Score a folder of Parquet files on Spark: first as a backfill, then as a stream.
 
-Needs the `spark` extra and Java 17. On a cluster, run it with spark-submit and a shared folder.
+    SPARK_LOCAL_IP=127.0.0.1 uv run --extra spark examples/spark_job.py
+
+It needs Java 17. On a cluster, run it with spark-submit and a shared folder.
 """
 
 import tempfile

@@ -92,7 +92,8 @@ def test_an_idle_key_gives_up_its_held_rows_and_its_incident_and_leaves_the_stor
 
     def micro_batch(rows):
         folders.add(rows)
-        query.processAllAvailable()
+        for _ in range(2):  # The first look for files may have begun before this one came.
+            query.processAllAvailable()
         time.sleep(0.6)
         return query.lastProgress["stateOperators"][0]["numRowsTotal"]
 
