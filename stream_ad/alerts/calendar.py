@@ -1,11 +1,14 @@
-"""What a series did at this hour a week ago. A quiet weekend or a weekly job is news only once."""
+"""What a series did at this hour a week ago, or on both of the last two days.
+
+A quiet weekend or a weekly job is news only once, and a nightly job twice.
+"""
 
 import numpy as np
 
 from stream_ad.kernels.jit import kernel
 
 HOUR = 3600 * 10**9
-WEEK = 7 * 24
+DAY, WEEK = 24, 7 * 24
 LEEWAY = 1
 """Hours either way, which also covers a change of daylight-saving time."""
 CLEAR = 2.0
@@ -23,13 +26,21 @@ CALENDAR = np.dtype(([("hour", np.int32), ("strength", np.float32)], (WEEK + LEE
 
 @kernel
 def excuse(calendar: np.ndarray, now: int, strength: float) -> float:
-    """Note an event, and give the strength up to which it only repeats last week's."""
-    hour, precedent = now // HOUR, 0.0
-    for then in range(hour - WEEK - LEEWAY, hour - WEEK + LEEWAY + 1):
-        entry = calendar[then % len(calendar)]
-        if entry.hour == then and entry.strength < ABSURD:
-            precedent = max(precedent, entry.strength)
+    """Note an event, and give the strength up to which it only repeats a habit."""
+    hour = now // HOUR
+    daily = min(_around(calendar, hour - DAY), _around(calendar, hour - 2 * DAY))
+    precedent = max(_around(calendar, hour - WEEK), daily)
     entry = calendar[hour % len(calendar)]
     entry.strength = max(entry.strength if entry.hour == hour else 0.0, strength + CARRIED * precedent)
     entry.hour = hour
     return REPEAT * precedent if precedent >= CLEAR else 0.0
+
+
+@kernel
+def _around(calendar: np.ndarray, hour: int) -> float:
+    strongest = 0.0
+    for then in range(hour - LEEWAY, hour + LEEWAY + 1):
+        entry = calendar[then % len(calendar)]
+        if entry.hour == then and entry.strength < ABSURD:
+            strongest = max(strongest, entry.strength)
+    return strongest

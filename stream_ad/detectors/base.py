@@ -100,7 +100,7 @@ class Detector(AnomalyDetector):
     def explain_many(self, values: Any) -> Scored:
         """`update_many`, with all that the detector says of each row."""
         rows = self._as_rows(values)
-        out = Scored.empty(*rows.shape, self.views)
+        out = Scored.empty(len(rows), len(self._fields), self.views)
         self.advance(self._state, np.array([[0, 0, len(rows)]]), rows, np.zeros(len(rows), np.int64), out)
         self._single = None
         return out

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_ad.detectors import shapes, views
-from stream_ad.detectors.forecast import FORECAST, correct, expect, is_surprise
+from stream_ad.detectors.forecast import FORECAST, correct, expect
 from stream_ad.detectors.history import CELLS, HISTORY, accepts, is_whole, recent, remember, total
 from stream_ad.detectors.shapes import assess_shape, automatic_window, learn_shape, shapes_dtype
 from stream_ad.detectors.stillness import STILLNESS, note_value, stuck_score
@@ -64,22 +64,22 @@ def assess_field(
 ) -> None:
     """Judge the windows that end with `found.value`, which may be NaN.
 
-    A view judges `HOPS / pace` windows in the length of one, and any that ends with a surprise.
+    A view judges `HOPS / pace` windows in the length of one. They end at fixed counts, so that a
+    periodic series keeps being cut at the same phases, also after a gap.
     """
     history, value, window = field.history, found.value, work.wide[2]
     origin = field.origin if history.count else value
     unit = field.unit or abs(value - origin) or 1.0
     found.expected = expect(field.forecast, history)
-    surprise = is_surprise(field.forecast, value - found.expected)
     stuck = stuck_score(field.stillness, value)
     for v in range(len(specs)):
         spec, view, verdict = specs[v], field_views[v], found.views[v]
         span = spec.span or field.rhythm
         whole = span > 0 and value == value and is_whole(history, span)
         block = max(1, span // HOPS)
-        verdict.hop = pace * block if whole and history.count + 1 - view.judged_at >= pace * block else 0
+        verdict.hop = pace * block if whole and (history.count + 1) % (pace * block) == 0 else 0
         verdict.z = view.z if whole else 0.0
-        if verdict.hop or (whole and surprise):
+        if verdict.hop:
             if spec.span:
                 recent(history, value, window[:span])
             else:
@@ -128,7 +128,6 @@ def learn_field(
             if found.views[v].hop:
                 own_rows = rows[spec.first : spec.first + spec.features + 1]
                 learn_view(view, spec, own_rows, spec.span or field.rhythm, found.views[v])
-                view.judged_at = history.count + 1
     else:
         found.shape.distance = np.nan
     remember(history, value, work.wide[0])

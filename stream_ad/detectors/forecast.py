@@ -34,11 +34,6 @@ def expect(forecast: Record, history: Record) -> float:
 
 
 @kernel
-def is_surprise(forecast: Record, miss: float) -> bool:
-    return abs(miss) > _CLIP * min(forecast.error[0], forecast.error[1])
-
-
-@kernel
 def correct(forecast: Record, history: Record, value: float) -> None:
     """Learn from `value`, before it enters the history."""
     if not forecast.count:

@@ -25,7 +25,7 @@ VIEWS = (
     View(BENDING, 64, 8, settled=1.0, causal=0.75, fade=0.5),
     View(ENVELOPE, 128, 8, settled=1.0, causal=1.0, fade=0.5),
     View(ROUGHNESS, 256, 8, settled=1.75, causal=0.5, fade=0.5),
-    View(LEVEL, 0, 16, settled=0.25, causal=0.25, fade=0.5),
+    View(LEVEL, 0, 16, settled=0.25, causal=0.5, fade=0.5),
 )
 SAND_WEIGHTS, ROW_WEIGHTS = (0.75, 0.1), (0.5, 1.0)  # settled, causal
 
@@ -33,7 +33,7 @@ _WARM_UP = 128  # by now the views of up to 16 events have settled
 _FLAG_TRUST = 0.25  # a field of two values says little beside richer ones
 _YOUTH = 1500  # events at which a series' settled scores count half: to the young, much is new
 _REACH = 0.8  # of a window over which its verdict settles: an anomaly's start is stranger than its end
-_FEW_FIELDS = 2  # with more, views judge quiet stretches half as often
+_FEW_FIELDS = 2  # with more, views judge half as often
 _ROW_HORIZON = 4096
 
 

@@ -19,6 +19,7 @@ _PROBES = 32  # rows left out in turn to choose the bandwidth
 _CALIBRATION = 1024.0  # events that the score's moments remember
 _KNEE = 1e3  # deviations beyond which float32 would lose the other fields of the row
 _FAR = 4.0  # deviations in every field: the most that one residual adds to the calibration
+_LEAST_SPREAD = 0.05  # of residuals: with one or two fields most are next to 0, and any tail looks vast
 _EXACT = 1e-3  # a summed error so small that the rows are copies of each other
 _STRANGE = 0.8  # the score that about a fifth of events exceed
 _STRANGE_ADMITTED = 0.1  # enough that a rare but regular pattern gets a foothold
@@ -109,7 +110,7 @@ def assess_row(reservoir: Reservoir, values: np.ndarray, work: np.ndarray) -> fl
     for j in range(len(values)):
         if not math.isfinite(values[j]):  # and they fill this one in
             query[j], residual[j] = -residual[j], 0.0
-    return z_score(head.scores, _norm(residual[: len(values)])) if head.age >= WARM_UP else 0.0
+    return z_score(head.scores, _norm(residual[: len(values)]), _LEAST_SPREAD) if head.age >= WARM_UP else 0.0
 
 
 @kernel

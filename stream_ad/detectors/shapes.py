@@ -11,7 +11,7 @@ from stream_ad.detectors.clusters import CLUSTER, PIECE, RING, refit
 from stream_ad.detectors.history import REACH, is_whole, total
 from stream_ad.kernels.jit import Record, kernel
 from stream_ad.kernels.random import stagger
-from stream_ad.kernels.scaling import MOMENTS, track
+from stream_ad.kernels.scaling import MOMENTS, track, z_score
 from stream_ad.kernels.sliding import nearest_stretch, padded, standardise
 
 DEFAULT_WINDOW = 64  # without a period
@@ -84,8 +84,7 @@ def assess_shape(
             nearest = nearest_stretch(query[:m], lively, shapes.centroids[c], shapes.length)
             verdict.distance += shapes.clusters[c].weight * nearest
         settled = shapes.scores.count * hop >= SETTLING * m
-        spread = math.sqrt(shapes.scores.variance + _LEAST_SPREAD * _LEAST_SPREAD * m)
-        verdict.z = (verdict.distance - shapes.scores.centre) / spread if settled else 0.0
+        verdict.z = z_score(shapes.scores, verdict.distance, _LEAST_SPREAD * math.sqrt(m)) if settled else 0.0
 
 
 @kernel

@@ -17,7 +17,7 @@ class SingleEvent:
     def __init__(self, fields: list[Hashable], views: int, loop: Any, arguments: tuple[Any, ...]) -> None:
         self.fields, self.known = fields, set(fields)
         self.out = Scored.empty(1, len(fields), views)
-        self.score = memoryview(self.out.score)
+        self.score = self.out.score.data
         memory = bytearray(8 * len(fields))
         self._write = partial(struct.Struct(f"{len(fields)}d").pack_into, memory, 0)
         self._pick = _picker(fields)

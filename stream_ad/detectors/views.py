@@ -58,7 +58,6 @@ _SPEC = np.dtype(
 VIEW = np.dtype(
     [
         ("count", "i8"),  # rows in use
-        ("judged_at", "i8"),  # the history's count at the latest verdict
         ("age", "i8"),  # events that its verdicts have covered
         ("seen", "i8"),
         ("scored", "i8"),
@@ -72,7 +71,7 @@ VIEW = np.dtype(
 )
 VERDICT = np.dtype(
     [
-        ("hop", "i8"),  # events since the verdict before, or 0 if this one is not to be learned
+        ("hop", "i8"),  # events since the verdict before, or 0 if none is due
         ("row", "i8"),  # the nearest, or -1
         ("nearest", "f8"),
         ("distance", "f8"),
@@ -93,7 +92,7 @@ def specs_of(views: Sequence[View]) -> np.ndarray:
 
 
 @vector_kernel
-def _nearest(distances: np.ndarray, doubts: np.ndarray, count: int) -> int:
+def _nearest(distances: np.ndarray, doubts: np.ndarray, count: int) -> np.int32:
     """Add the doubts to the distances, and return the row with the least."""
     for i in range(count):
         distances[i] += doubts[i]
@@ -125,7 +124,7 @@ def assess_view(
         distance = math.sqrt(squared + doubts[row])
         verdict.distance = unit * distance * math.sqrt(distance)  # undoes part of the features' roots
     if view.age >= 2 * span + max(2 * span, _SETTLING):
-        verdict.z = z_score(view.scores, verdict.distance)
+        verdict.z = z_score(view.scores, verdict.distance, 0.0)
 
 
 @kernel

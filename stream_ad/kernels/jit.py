@@ -15,6 +15,8 @@ from numba.core.compiler import Compiler
 # Enough to vectorise sums, while NaN and infinity keep their meaning.
 _VECTOR_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
+_config: Any = numba.config  # which gets its attributes at import
+
 Record = Any
 """One element of a structured array, whose fields compiled code reads and writes as attributes."""
 
@@ -28,7 +30,7 @@ def _cache_folder(package: Path) -> str:
     digest = hashlib.sha256()
     for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
         digest.update(source.read_bytes())
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("stream-ad")
+    root = _config.CACHE_DIR or platformdirs.user_cache_dir("stream-ad")
     return str(Path(root, digest.hexdigest()[:16]))
 
 
@@ -55,20 +57,13 @@ class _SelfContained(Compiler):
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    chosen = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    chosen = _config.CACHE_DIR
+    _config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     try:
-        return numba.njit(
-            function,
-            cache=True,
-            nogil=True,
-            error_model="numpy",
-            no_cfunc_wrapper=True,
-            pipeline_class=_SelfContained,
-            **options,
-        )
+        shared: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        return numba.njit(function, cache=True, pipeline_class=_SelfContained, **shared, **options)
     finally:
-        numba.config.CACHE_DIR = chosen
+        _config.CACHE_DIR = chosen
 
 
 # Without numba's runtime (`_nrt`) a function cannot allocate or return arrays. In return it counts no

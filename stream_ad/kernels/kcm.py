@@ -37,7 +37,7 @@ def squared_distances(reference: np.ndarray, count: int, query: np.ndarray, out:
 
 
 @vector_kernel
-def least(distances: np.ndarray, count: int) -> float:
+def least(distances: np.ndarray, count: int) -> np.float32:
     """The smallest of non-negative float32 values. Their bits order alike, and that loop vectorises."""
     bits = np.float32(np.inf).view(np.int32)
     for i in range(count):
@@ -48,7 +48,7 @@ def least(distances: np.ndarray, count: int) -> float:
 @vector_kernel
 def gaussian_weights(
     distances: np.ndarray, count: int, nearest: float, bandwidth: float, out: np.ndarray
-) -> float:
+) -> np.float32:
     """`exp(-(distances - nearest) / 2h²)` and its sum. The nearest row weighs 1, so it cannot underflow."""
     rate = np.float32(-min(_LOG2_E / (2 * bandwidth * bandwidth), 1e30))
     shift = np.float32(nearest)

@@ -122,7 +122,7 @@ def _pull(piece: np.ndarray, shift: int, centroid: np.ndarray, total: np.ndarray
 
 
 @vector_kernel
-def _move_to(centroid: np.ndarray, shape: np.ndarray) -> float:
+def _move_to(centroid: np.ndarray, shape: np.ndarray) -> np.float32:
     """Overwrite the centroid, clear `shape`, and return how well the two were correlated."""
     product = np.float32(0)
     for t in range(len(shape)):

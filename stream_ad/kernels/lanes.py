@@ -8,8 +8,10 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+intrinsic: Any = extending.intrinsic  # its declared type counts the typing context as an argument
 
 LANES = 16  # the widest register in common use
 CACHE_LINE = 64  # in bytes; a vector that straddles two costs two accesses

@@ -41,7 +41,7 @@ def _dot(centred: np.ndarray, values: np.ndarray) -> float:
 @vector_kernel
 def _slide(covariances: np.ndarray, step: float, ends: float, stretches: np.ndarray, scale: float) -> float:
     """Move each covariance one step along both series, and return the highest correlation."""
-    bits = 0
+    bits = np.int64(0)
     for j in range(stretches.shape[1]):
         covariances[j] += step * stretches[1, j] + ends * stretches[0, j]
         # Positive numbers order as their bits do, and that loop vectorises.

@@ -39,8 +39,9 @@ def deviations(offset: float, scale: float) -> float:
 
 
 @kernel
-def z_score(moments: Record, value: float) -> float:
-    return deviations(value - moments.centre, math.sqrt(moments.variance))
+def z_score(moments: Record, value: float, least_spread: float) -> float:
+    """Deviations above the mean. `least_spread` keeps differences that are too small to matter small."""
+    return deviations(value - moments.centre, math.sqrt(moments.variance + least_spread * least_spread))
 
 
 @kernel

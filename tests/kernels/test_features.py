@@ -40,10 +40,10 @@ def test_moments_are_the_plain_ones_until_an_outlier_is_clipped():
     values, moments = np.random.default_rng(0).uniform(size=200), np.zeros(1, MOMENTS)[0]
     for value in values:
         track(moments, value, 1000.0)
-    assert z_score(moments, 2.0) == pytest.approx((2 - values.mean()) / values.std())
+    assert z_score(moments, 2.0, 0.0) == pytest.approx((2 - values.mean()) / values.std())
     track(moments, 1e100, 1000.0)
     clipped = np.r_[values, values.mean() + 3 * values.std()]
-    assert z_score(moments, 2.0) == pytest.approx((2 - clipped.mean()) / clipped.std())
+    assert z_score(moments, 2.0, 0.0) == pytest.approx((2 - clipped.mean()) / clipped.std())
 
 
 def test_soften_is_linear_and_then_logarithmic():
