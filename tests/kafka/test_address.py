@@ -22,6 +22,8 @@ from stream_ad.errors import SettingsError
         ("kafka://host/topic?ca=/no/such/file", "'ca'"),
         ("kafka://host/topic?registry=http://ann:hunter2@host", "'registry'"),
         ("kafka://host/topic?sasl=plain", USERNAME),
+        ("kafka://host/topic?a\udcff=1", "not UTF-8"),
+        pytest.param("kafka://host/topic?ca=" + 5000 * "a", "TLS|'ca'", id="long path"),
     ],
 )
 def test_a_bad_url_names_its_fault_and_no_secret(url, message):

@@ -73,6 +73,8 @@ class Address:
             self.options = Options(**given)  # type: ignore[arg-type]
         except pydantic.ValidationError as error:
             raise SettingsError(f"{self.name}: {_explain(error.errors()[0])}") from None
+        except OSError as error:
+            raise SettingsError(f"{self.name}: cannot read a file for TLS: {error.strerror}") from None
 
     def connection(self) -> dict[str, Any]:
         """Arguments for any aiokafka client. TLS is on wherever credentials are, unless turned off."""
@@ -104,6 +106,8 @@ class Address:
 
 def _explain(error: Any) -> str:
     """Never quotes the value, which might be a misplaced secret."""
+    if not error["loc"]:
+        return "an option's name is not UTF-8 text"
     name = error["loc"][0]
     if error["type"] == "extra_forbidden":
         known = ", ".join(field.alias or name for name, field in Options.model_fields.items())
