@@ -9,6 +9,7 @@ import zoneinfo
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
@@ -40,6 +41,18 @@ def redact(url: str) -> str:
     return re.sub(r"(?<=://).*@", "", url.partition("?")[0]) if "://" in url else url
 
 
+def file_path(url: str) -> Path:
+    """The file that a name or a `file://` URL means.
+
+    >>> file_path("file://a%20b.csv").name, file_path("~$draft.csv").name
+    ('a b.csv', '~$draft.csv')
+    """
+    name = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
+    if "\0" in name:
+        raise SettingsError(f"{url!r} is not a file name: it holds a NUL character")
+    return Path(os.path.expanduser(name))  # noqa: PTH111  Path's own raises unless ~name is a user.
+
+
 def _duration(given: Any) -> Any:
     if isinstance(given, timedelta):
         return given
@@ -63,7 +76,7 @@ def _parameters(given: Any) -> Any:
             raise ValueError("give name=value")
         try:
             parameters[name] = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
-        except ValueError:
+        except (ValueError, RecursionError):
             parameters[name] = text
     return parameters
 
@@ -104,7 +117,10 @@ class Fields(_Group, frozen=True):
         None, "NAME", "`csv`, `tsv`, `jsonl` or `parquet`. Default: the evident one."
     )
     time_format: str | None = _option(
-        None, "FORMAT", "A pattern such as `%d.%m.%Y %H:%M`, or a unit: `s`, `ms`, `us`, `ns` or `excel`."
+        None,
+        "FORMAT",
+        "A pattern such as `%d.%m.%Y %H:%M`, or a unit: `s`, `ms`, `us`, `ns` or `excel`.",
+        max_length=200,
     )
     date_order: Literal["dmy", "mdy"] | None = _option(
         None, "ORDER", "How to read 01/02/2026: `dmy` or `mdy`."
@@ -175,7 +191,7 @@ class Settings(Running, Outputs, Alarms, Scoring, Fields, frozen=True):
     ('region', 'host')
     """
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, /, **given: Any) -> None:
         try:
             super().__init__(**given)
         except pydantic.ValidationError as error:
@@ -193,7 +209,7 @@ class Settings(Running, Outputs, Alarms, Scoring, Fields, frozen=True):
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise SettingsError(f"cannot read the settings in {path}: {error}") from None
     return {name.replace("-", "_"): value for name, value in table.items()}
 

@@ -1,10 +1,10 @@
 """Chunks of records in, events and dead letters out."""
 
-import copy
 import logging
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from stream_ad.connector import CAUSE, METADATA, ORIGIN, PLACE, RAW, RECORD_KEY, REJECTS, Chunk
@@ -120,9 +120,9 @@ class Decoder:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         choice = snapshot["choice"]
-        self.choice = Choice(**choice | {"values": dict(choice["values"])}) if choice else None
-        self._clock = LocalClock(**copy.deepcopy(snapshot["clock"]))
-        self._passed_over = snapshot["passed_over"]
+        self.choice = msgspec.convert(choice | {"values": dict(choice["values"])}, Choice) if choice else None
+        self._clock = msgspec.convert(snapshot["clock"], LocalClock)
+        self._passed_over = int(snapshot["passed_over"])
 
     def _choose(self, chunk: Chunk) -> pl.Series:
         """Choose the fields if possible. Returns why each record before that point was of no use."""

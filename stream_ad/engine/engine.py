@@ -154,8 +154,10 @@ class Engine:
         self._match(meta["settings"], *self._settings())
         self._keys.restore(meta["keys"], arrays, list(self._keys.layout))
         self._silence.load(meta["watched"], arrays)
-        self._keys.evictions = meta["counters"].pop("evictions")
-        self._counts, self._last_key, self._turn = Counter(meta["counters"]), meta["last_key"], meta["turn"]
+        counts = {name: np.int64(meta["counters"][name]).item() for name in self.counters._fields}
+        self._keys.evictions = counts.pop("evictions")
+        self._counts, self._last_key = Counter(counts), str(meta["last_key"])
+        self._turn = np.int64(meta["turn"]).item()
 
     def warm_start(self, snapshot: bytes) -> None:
         """Give a new engine the models in a snapshot of another stream, and none of its rows or clocks."""

@@ -130,8 +130,12 @@ class Keys:
         for name in names:
             if meta["layout"].get(name) != _describe(self.layout[name]):
                 raise SnapshotError(f"the snapshot is from another detector or release: its {name} differs")
-        self.slots, self._free = meta["slots"], meta["free"]
+        self.slots, self._free = msgspec.convert(
+            [meta["slots"], meta["free"]], tuple[dict[str, int], list[int]]
+        )
         top = len(self.slots) + len(self._free)
+        if {*self.slots.values(), *self._free} != {*range(top)}:  # Compiled code checks no bounds.
+            raise SnapshotError("the snapshot is damaged: its keys do not match its rows")
         self._reserve(top)
         for name in names:
             kept, blocks, tail = (arrays.pop(f"{name}/{part}") for part in _PARTS)

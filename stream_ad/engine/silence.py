@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_ad.alerts.records import CLOSED, OPEN, RECORD, UNFINISHED, silences
 from stream_ad.engine.batch import Batch
+from stream_ad.errors import SnapshotError
 from stream_ad.kernels.jit import kernel
 
 CATCH_UP = 2
@@ -77,7 +78,12 @@ class Silence:
         return list(self._places), {"silence.stream": self._stream, "silence.watches": self._watches}
 
     def load(self, names: list[str], arrays: dict[str, np.ndarray]) -> None:
-        self._stream, self._watches = arrays["silence.stream"], arrays["silence.watches"]
+        stream, watches = arrays["silence.stream"], arrays["silence.watches"]
+        # Compiled code checks no bounds.
+        alike = stream.dtype == self._stream.dtype and watches.dtype == self._watches.dtype
+        if not alike or stream.shape != self._stream.shape or len(watches) <= len(names):
+            raise SnapshotError("the snapshot is damaged: its record of silent keys does not fit")
+        self._stream, self._watches = stream, watches
         self._places = {name: place for place, name in enumerate(names, 1)}
 
     def _names(self, places: np.ndarray) -> list[str]:

@@ -7,10 +7,14 @@ import json
 import logging
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import msgspec
+
 from stream_ad.connector import Position
-from stream_ad.errors import SettingsError, SnapshotError
+from stream_ad.errors import SettingsError, SnapshotError, StreamAdError
 from stream_ad.pipeline.folder import Folder
 from stream_ad.state import FORMAT_VERSION
 
@@ -101,15 +105,30 @@ class Checkpoints:
         return [offset for offset in offsets if limit is None or offset <= limit]
 
 
+@contextmanager
+def understood(fault: str) -> Iterator[None]:
+    """Around code that takes saved state apart. A checksum does not show that we wrote the content."""
+    try:
+        yield
+    except StreamAdError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise SnapshotError(f"{fault} ({type(error).__name__}: {error})") from error
+
+
 def _parse(data: bytes) -> Checkpoint:
     seal = re.match(rb"stream-ad (\d{1,9}) ([0-9a-f]{8})\n", data)
     if seal and int(seal[1]) > FORMAT_VERSION:
         raise SnapshotError(f"has format {int(seal[1])}, from a newer release of stream-ad")
     if not seal or int(seal[2], 16) != zlib.crc32(memoryview(data)[seal.end() :]):
         raise SnapshotError("is damaged")
-    end = data.index(b"\n", seal.end())
-    header = json.loads(data[seal.end() : end])
-    return Checkpoint(Mark(**header["mark"]), header["settings"], header["details"], data[end + 1 :])
+    with understood("is damaged"):
+        end = data.index(b"\n", seal.end())
+        header = json.loads(data[seal.end() : end])
+        mark = [header["mark"][name] for name in Mark._fields]
+        return msgspec.convert([mark, header["settings"], header["details"]], Checkpoint)._replace(
+            payload=data[end + 1 :]
+        )
 
 
 def _show(settings: dict[str, Any], name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from stream_ad.connector import Sink, Source
 from stream_ad.errors import SettingsError
-from stream_ad.settings import Settings, redact
+from stream_ad.settings import Settings, file_path, redact
 
 STANDARD_STREAM = "-"
 
@@ -60,7 +60,7 @@ def _identity(url: str, standard: str) -> object:
     """The same for every name of a file: a link to it, or a `standard` stream redirected to it."""
     if scheme(url) != "file":
         return url.partition("?")[0]
-    path = Path(standard if url == STANDARD_STREAM else url.removeprefix("file://")).expanduser()
-    if path.is_file():
+    path = Path(standard) if url == STANDARD_STREAM else file_path(url)
+    if os.path.isfile(path):  # noqa: PTH113  Path's own raises on a name that is too long.
         return path.stat().st_dev, path.stat().st_ino
     return standard if url == STANDARD_STREAM else os.path.realpath(path)

@@ -133,5 +133,5 @@ class Loop:
         log.info("resuming after %s", count(mark.offset, "record"))
         self._mark = self._committed = mark
         self._sinks.positions = mark.sinks or {}
-        self._ending = commit.details["ending"] if mark.offset == commit.mark.offset else None
+        self._ending = commit.details.get("ending") if mark.offset == commit.mark.offset else None
         return True

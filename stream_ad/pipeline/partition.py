@@ -13,7 +13,7 @@ from stream_ad.connector import REJECTS, Chunk
 from stream_ad.decoding import Decoder
 from stream_ad.detectors.protocol import Scorer
 from stream_ad.errors import InputError, SettingsError
-from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark
+from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark, understood
 from stream_ad.pipeline.cold import ColdKeys
 from stream_ad.pipeline.folder import Folder
 from stream_ad.pipeline.output import Output
@@ -74,9 +74,10 @@ class Partition:
         if not (self._snapshots and (snapshot := self._snapshots.newest(committed))):
             return None
         snapshot.require(self.fingerprint, self._snapshots.folder.label)
-        self._decoder.restore(snapshot.details["decoder"])
-        restored = self._build_engine(_load_fields(snapshot.details["fields"]))
-        restored.restore(snapshot.payload)
+        with understood(f"cannot resume from {self._snapshots.folder.label}: its snapshot is damaged"):
+            self._decoder.restore(snapshot.details["decoder"])
+            restored = self._build_engine(_load_fields(snapshot.details["fields"]))
+            restored.restore(snapshot.payload)
         self._saved_at, self._saved_events = time.monotonic(), restored.counters.events
         return snapshot.mark
 
@@ -136,7 +137,8 @@ class Partition:
             )
         started = self._build_engine(fields)
         if self._settings.warm_start:
-            started.warm_start(self._lesson(self._settings.warm_start, fields).payload)
+            with understood("the snapshot to warm-start from is damaged"):
+                started.warm_start(self._lesson(self._settings.warm_start, fields).payload)
         return started
 
     def _lesson(self, state: str, fields: engine.Fields) -> Checkpoint:
@@ -178,9 +180,8 @@ def _dump_fields(fields: engine.Fields) -> dict[str, Any]:
 
 
 def _load_fields(saved: dict[str, Any]) -> engine.Fields:
-    return engine.Fields(
-        tuple(saved["values"]), saved["keyed"], saved["time"] and pl.Datetime(*saved["time"])
-    )
+    clock = None if saved["time"] is None else pl.Datetime(*saved["time"])
+    return engine.Fields(tuple(saved["values"]), saved["keyed"], clock)
 
 
 def _describe(fields: engine.Fields) -> str:

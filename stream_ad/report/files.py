@@ -5,13 +5,14 @@ import os
 from pathlib import Path
 
 from stream_ad.errors import SettingsError, StreamAdError
+from stream_ad.settings import file_path
 
 log = logging.getLogger("stream_ad")
 
 
 def destination(name: str | os.PathLike[str]) -> Path:
     """Checked before the work starts, which may take hours."""
-    path = Path(name).expanduser()
+    path = file_path(os.fspath(name))
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise SettingsError(f"cannot write a report to {path}: give a file whose name ends with .html")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from stream_ad.pipeline import Pipeline
 from stream_ad.pipeline.connectors import STANDARD_STREAM, label, scheme
 from stream_ad.report import files
+from stream_ad.settings import file_path
 
 if TYPE_CHECKING:  # Every run imports this file, and most want neither.
     from stream_ad.report.recorder import Recorder
@@ -69,6 +70,6 @@ def _title(inputs: list[str]) -> str:
 def _saved(url: str | None) -> Path | None:
     """An output that also holds what earlier runs wrote."""
     if url and scheme(url) == "file" and url != STANDARD_STREAM:
-        path = Path(url.removeprefix("file://")).expanduser()
+        path = file_path(url)
         return path if path.is_file() and path.suffix else None
     return None

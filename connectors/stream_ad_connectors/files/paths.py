@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import unquote
 
 from stream_ad.errors import InputError, SettingsError, StreamAdError
+from stream_ad.settings import file_path
 
 STANDARD_STREAM = "-"
 _FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -22,7 +22,7 @@ _READ_BYTES = 1 << 20
 def local_path(url: str) -> Path:
     if (scheme := re.match(r"(?i)([a-z][a-z0-9+.-]*)://", url)) and scheme[1] != "file":
         raise SettingsError(f"no connector is installed for {scheme[0]} addresses")
-    return Path(unquote(url.removeprefix("file://")) if url.startswith("file://") else url).expanduser()
+    return file_path(url)
 
 
 def expand(url: str) -> list[Path]:
