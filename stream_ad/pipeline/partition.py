@@ -12,7 +12,7 @@ from stream_ad.alerts import Alerter
 from stream_ad.connector import REJECTS, Chunk
 from stream_ad.decoding import Decoder
 from stream_ad.detectors.protocol import Scorer
-from stream_ad.errors import InputError, SettingsError
+from stream_ad.errors import InputError, SettingsError, SnapshotError
 from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark, understood
 from stream_ad.pipeline.cold import ColdKeys
 from stream_ad.pipeline.folder import Folder
@@ -91,6 +91,8 @@ class Partition:
             self._last_fault = ": the last, {origin}:{place}, because {cause}".format(
                 **rejects.row(-1, named=True)
             )
+        if self._fields and events is not None and events.height and _lacks(events, self._fields):
+            raise SnapshotError("the snapshot is damaged: its models are not those of the fields it reads")
         if events is None or not (self._engine or events.height):
             scores, incidents = pl.DataFrame(), pl.DataFrame()
         else:
@@ -174,6 +176,11 @@ class Partition:
         return Output(self.name, scores, incidents, rejects, counters, snapshot_age=age)
 
 
+def _lacks(events: pl.DataFrame, fields: engine.Fields) -> bool:
+    needed = {*fields.values, *["key"] * fields.keyed, *["time"] * (fields.time is not None)}
+    return not needed <= {*events.columns}
+
+
 def _dump_fields(fields: engine.Fields) -> dict[str, Any]:
     clock = fields.time and [fields.time.time_unit, fields.time.time_zone]
     return {"values": fields.values, "keyed": fields.keyed, "time": clock}
@@ -181,7 +188,7 @@ def _dump_fields(fields: engine.Fields) -> dict[str, Any]:
 
 def _load_fields(saved: dict[str, Any]) -> engine.Fields:
     clock = None if saved["time"] is None else pl.Datetime(*saved["time"])
-    return engine.Fields(tuple(saved["values"]), saved["keyed"], clock)
+    return engine.Fields(tuple(saved["values"]), bool(saved["keyed"]), clock)
 
 
 def _describe(fields: engine.Fields) -> str:
