@@ -14,7 +14,7 @@ REACH = CELLS << (_SHIFT * (_LEVELS - 1))
 _FIRST_SURVEY, _SURVEY_EVERY = 64, 4096
 _SAME_PERIOD = 0.15  # a smaller change refines the period, and keeps the window
 _CLEARLY = 1.12  # how much stronger a longer rhythm must be than a shorter one, to be preferred
-_ABSURD = 1e6  # times the largest size so far, or times itself: error codes such as 1e20 and 2**63
+_ABSURD, _ABSURD_LEAP = 1e18, 1e6  # error codes such as 2**63: this large, and so many times all before
 
 HISTORY = np.dtype(
     [
@@ -104,7 +104,7 @@ def is_whole(history: Record, span: int) -> bool:
 @kernel
 def accepts(history: Record, value: float) -> bool:
     """Whether to learn from a tamed value. An absurd one counts only once it has come twice running."""
-    return abs(value) <= _ABSURD * max(history.largest, _ABSURD) or (history.refused != 0 and value == value)
+    return abs(value) <= max(_ABSURD, _ABSURD_LEAP * history.largest) or (history.refused != 0 and value == value)
 
 
 @kernel

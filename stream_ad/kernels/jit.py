@@ -49,7 +49,8 @@ class _SelfContained(Compiler):
         def optimise_privately() -> None:
             for callee in library._final_module.functions:
                 if callee.linkage == Linkage.linkonce_odr:
-                    callee.linkage = Linkage.internal
+                    # Once private, its signature may change, so nothing else must find it by name.
+                    callee.linkage, callee.name = Linkage.internal, f"{callee.name}.private"
             optimise()
 
         library._optimize_final_module = optimise_privately

@@ -28,17 +28,32 @@ def test_rivers_estimator_checks(make, monkeypatch):
     checks.check_estimator(make())
 
 
-@each_detector
-def test_in_a_pipeline_with_a_quantile_filter(make):
-    values = wave(3000)
-    values[2500] = 6
-    model = preprocessing.StandardScaler() | anomaly.QuantileFilter(make(), q=0.995)
+def flags(detector, values, **options):
+    model = preprocessing.StandardScaler() | anomaly.QuantileFilter(detector, q=0.995, **options)
     flagged = []
     for x in events(values):
         flagged.append(model["QuantileFilter"].classify(model.score_one(x)))
         model.learn_one(x)
+    return np.array(flagged)
+
+
+@each_detector
+def test_in_a_pipeline_with_a_quantile_filter(make):
+    values = wave(3000)
+    values[2500] = 6
+    flagged = flags(make(), values, protect_anomaly_detector=False)
     assert flagged[2500]
-    assert np.mean(flagged[1000:]) < 0.1
+    assert flagged[1000:].mean() < 0.05
+
+
+@each_detector
+def test_a_filter_that_withholds_events_does_not_lock_the_detector_out(make):
+    values = np.random.default_rng(0).normal(size=3000)
+    values[2500] = 20
+    flagged = flags(make(), values)
+    assert flagged[2500]
+    assert flagged[1000:].mean() < 0.05
+    assert flags(make(), wave(3000))[1000:].mean() < 0.1
 
 
 def test_a_clone_keeps_the_settings_and_forgets_the_data():
