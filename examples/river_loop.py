@@ -12,7 +12,6 @@ for minute in range(5000):
     x = {"load": load + 25 * (minute == 4000)}
     score = model.score_one(x)
     if score > 5:
-        print(
-            f"minute {minute}: load {x['load']:.0f}, expected {model.expected_one(x)['load']:.0f}, score {score:.1f}"
-        )
+        expected = model.expected_one(x)
+        print(f"minute {minute}: load {x['load']:.0f}, expected {expected['load']:.0f}, score {score:.1f}")
     model.learn_one(x)

@@ -9,7 +9,8 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,16 @@ from stream_ad.errors import SnapshotError
 
 FORMAT_VERSION = 1
 _CACHE_LINE = 64
+_DAMAGE = (
+    zipfile.BadZipFile,
+    EOFError,
+    OSError,
+    NotImplementedError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+)
 
 Layout = dict[str, np.dtype]
 """Array name to the dtype of one key's row, such as `np.dtype((np.float32, (3, 512)))`."""
@@ -39,6 +50,33 @@ def new_state(layout: Layout, keys: int) -> State:
     return {name: zeros(keys, dtype) for name, dtype in layout.items()}
 
 
+def widened(state: State, layout: Layout) -> State:
+    """One series' state in a layout of as many fields or more, each array in the leading corner."""
+    wide = new_state(layout, 1)
+    for name, array in state.items():
+        wide[name][tuple(map(slice, array.shape))] = array
+    return wide
+
+
+def restored(arrays: State, layout: Layout) -> State:
+    """One series' state from a snapshot. Kernels check no bounds, so the arrays must fit exactly."""
+    state = new_state(layout, 1)
+    for name, array in state.items():
+        if (arrays[name].shape, arrays[name].dtype) != (array.shape, array.dtype):
+            raise ValueError(f"{name} does not fit its settings")
+        array[...] = arrays[name]
+    return state
+
+
+@contextmanager
+def reading_snapshot() -> Iterator[None]:
+    """Whatever goes wrong with a snapshot's bytes or content is a `SnapshotError`."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise SnapshotError(f"the snapshot is damaged: {error}") from error
+
+
 def pack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     """JSON and plain arrays as an `.npz` archive, whose members each carry a CRC-32."""
     header = json.dumps({"format": FORMAT_VERSION, "meta": meta}).encode()
@@ -47,14 +85,12 @@ def pack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     return buffer.getvalue()
 
 
+@reading_snapshot()
 def unpack(snapshot: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The inverse of `pack`."""
-    try:
-        with np.load(io.BytesIO(snapshot), allow_pickle=False) as archive:
-            arrays = dict(archive)
-        header = json.loads(arrays.pop("header").tobytes())
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError, NotImplementedError) as error:
-        raise SnapshotError(f"the snapshot is damaged: {error}") from error
+    with np.load(io.BytesIO(snapshot), allow_pickle=False) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays.pop("header").tobytes())
     if header["format"] > FORMAT_VERSION:
         raise SnapshotError(
             f"the snapshot has format {header['format']}, from a newer release; "

@@ -14,7 +14,7 @@ from stream_ad.alerts.incident import Incident, describe
 from stream_ad.detectors.protocol import MISSING, WARMING, Scored
 from stream_ad.errors import InputError, SnapshotError
 from stream_ad.plugins.adapter import score_then_learn, unsupervised
-from stream_ad.state import new_state, pack, unpack
+from stream_ad.state import new_state, pack, reading_snapshot, restored, unpack, widened
 
 _ONE_ROW = np.array([[0, 0, 1]])
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -85,6 +85,7 @@ class Alarms:
         )
 
     @classmethod
+    @reading_snapshot()
     def restore(cls, snapshot: bytes, detector: Any) -> Self:
         """Go on from `snapshot`, around the detector as it was at that moment."""
         meta, state = unpack(snapshot)
@@ -92,15 +93,14 @@ class Alarms:
             raise SnapshotError("the snapshot was not written by Alarms")
         alarms = cls(detector, **meta["alarms"])
         alarms._fields = [tuple(name) if isinstance(name, list) else name for name in meta["fields"]]
-        alarms._state, alarms._timed = state, meta["timed"]
+        alarms._state = restored(state, alarms._alerter.layout(len(alarms._fields)))
+        alarms._timed = meta["timed"]
         return alarms
 
     def _add_fields(self, numbers: Mapping[Hashable, Any]) -> None:
         if added := numbers.keys() - self._fields:
             self._fields += sorted(added, key=str)
-            narrow, self._state = self._state, new_state(self._alerter.layout(len(self._fields)), 1)
-            for name, array in narrow.items():
-                self._state[name][tuple(map(slice, array.shape))] = array
+            self._state = widened(self._state, self._alerter.layout(len(self._fields)))
 
     def _score_then_learn(self, x: Mapping[Any, Any]) -> Scored:
         """The detector's verdict, with a column for each of our fields."""

@@ -1,7 +1,7 @@
 """Follow each series event by event, and open and close its incidents.
 
 An event is flagged when any signal is over its bar. Flagged events close together make an episode,
-and an episode becomes an incident with its first event that is no weekly habit and that the user's
+and an episode becomes an incident with its first event that is no habit and that the user's
 restrictions let through.
 """
 
@@ -48,7 +48,7 @@ SERIES = np.dtype(
         ("allowance", np.float64),  # false incidents per event
         ("debt", np.float64),  # incidents that the allowance has not yet paid for
         ("until_calm", np.int64),  # events, while an episode lasts
-        ("excuse", np.float64),  # the strength up to which this episode repeats last week's
+        ("excuse", np.float64),  # the strength up to which this episode repeats a habit
         ("until_closed", np.int64),  # events, while an incident is open
         ("open", np.bool_),
         ("echoing", np.bool_),  # the episode has outlasted its incident

@@ -13,7 +13,7 @@ from stream_ad.detectors.protocol import ASSESS, LEARN, MISSING, OK, WARMING, Sc
 from stream_ad.detectors.single import SingleEvent, names_columns
 from stream_ad.errors import InputError, SettingsError, SnapshotError
 from stream_ad.kernels.jit import kernel
-from stream_ad.state import Layout, State, new_state, pack, unpack
+from stream_ad.state import Layout, State, new_state, pack, reading_snapshot, restored, unpack, widened
 
 KNEE = 10.0
 """Deviations beyond which a score grows only logarithmically."""
@@ -111,6 +111,7 @@ class Detector(AnomalyDetector):
         return pack(meta, self._state)
 
     @classmethod
+    @reading_snapshot()
     def restore(cls, snapshot: bytes) -> Self:
         """A detector that goes on exactly as the one that wrote `snapshot` would have."""
         meta, state = unpack(snapshot)
@@ -120,7 +121,7 @@ class Detector(AnomalyDetector):
             )
         detector = cls(**meta["settings"])
         detector._fields = [tuple(name) if isinstance(name, list) else name for name in meta["fields"]]
-        detector._state = state
+        detector._state = restored(state, detector.layout(len(detector._fields)))
         return detector
 
     def __getstate__(self) -> dict[str, Any]:
@@ -136,9 +137,7 @@ class Detector(AnomalyDetector):
         known = set(self._fields)
         if added := [name for name in names if name not in known]:
             self._fields = [*self._fields, *added]
-            narrow, self._state = self._state, new_state(self.layout(len(self._fields)), 1)
-            for name, array in narrow.items():
-                self._state[name][tuple(map(slice, array.shape))] = array
+            self._state = widened(self._state, self.layout(len(self._fields)))
 
     def _as_rows(self, values: Any) -> np.ndarray:
         """`values` as (n, fields): a frame's columns are matched by name, and an array's by position."""

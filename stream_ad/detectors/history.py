@@ -104,7 +104,9 @@ def is_whole(history: Record, span: int) -> bool:
 @kernel
 def accepts(history: Record, value: float) -> bool:
     """Whether to learn from a tamed value. An absurd one counts only once it has come twice running."""
-    return abs(value) <= max(_ABSURD, _ABSURD_LEAP * history.largest) or (history.refused != 0 and value == value)
+    return abs(value) <= max(_ABSURD, _ABSURD_LEAP * history.largest) or (
+        history.refused != 0 and value == value
+    )
 
 
 @kernel

@@ -2,7 +2,9 @@
 
 import hashlib
 import inspect
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,16 @@ Record = Any
 
 
 @cache
-def _cache_folder(package: Path) -> str:
+def cache_root() -> str | None:
+    """Where compiled code is kept. None if nothing can be written there, as in a container with no home."""
+    root = _config.CACHE_DIR or platformdirs.user_cache_dir("stream-ad")
+    with suppress(OSError):
+        Path(root).mkdir(parents=True, exist_ok=True)
+    return root if os.access(root, os.W_OK) else None
+
+
+@cache
+def _cache_folder(package: Path) -> str | None:
     """A folder named after every source that a function in `package` may call.
 
     numba checks only a function's own file, so it would go on using a stale copy of a callee.
@@ -30,8 +41,8 @@ def _cache_folder(package: Path) -> str:
     digest = hashlib.sha256()
     for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
         digest.update(source.read_bytes())
-    root = _config.CACHE_DIR or platformdirs.user_cache_dir("stream-ad")
-    return str(Path(root, digest.hexdigest()[:16]))
+    root = cache_root()
+    return root and str(Path(root, digest.hexdigest()[:16]))
 
 
 class _SelfContained(Compiler):
@@ -58,11 +69,11 @@ class _SelfContained(Compiler):
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    chosen = _config.CACHE_DIR
-    _config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    chosen, _config.CACHE_DIR = _config.CACHE_DIR, folder
     try:
         shared: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-        return numba.njit(function, cache=True, pipeline_class=_SelfContained, **shared, **options)
+        return numba.njit(function, cache=bool(folder), pipeline_class=_SelfContained, **shared, **options)
     finally:
         _config.CACHE_DIR = chosen
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from numba.core import event
 
+from stream_ad.kernels.jit import cache_root
+
 log = logging.getLogger("stream_ad")
 
 
@@ -16,7 +18,10 @@ class _Announcer(event.Listener):
         # numba compiles small helpers of its own at every start, and no kernel that it finds cached.
         if not self.announced and event.data["dispatcher"].py_func.__module__.startswith("stream_ad"):
             self.announced = True
-            log.info("compiling for this machine, once; later runs start at once")
+            if cache_root():
+                log.info("compiling for this machine, once; later runs start at once")
+            else:
+                log.warning("compiling, as at every start until NUMBA_CACHE_DIR names a writable folder")
 
     def on_end(self, event: Any) -> None:
         pass

@@ -146,6 +146,14 @@ def test_chunks_and_restarts_change_nothing_even_in_an_open_incident():
     assert frame(whole)["id"].n_unique() == len(whole) // 2 > 5
 
 
+def test_a_nightly_job_is_news_twice():
+    day = 288
+    values = noise(7 * day)
+    values[day + 30 :: day] += 60
+    found = openings(judge(values, "1/5000", times=np.arange(7 * day) * 5 * MINUTE))
+    assert found == [day + 30, 2 * day + 30]
+
+
 def test_a_quiet_weekend_is_news_once_and_an_outage_in_it_still_is():
     week = 7 * 48
     values = noise(8 * week) - 95 * (np.arange(8 * week) % week >= 5 * 48)

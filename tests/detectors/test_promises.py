@@ -11,7 +11,7 @@ import pytest
 from stream_ad import KCM, SAND, Fusion
 from stream_ad.detectors.protocol import MAX_SPAN, Scored
 from stream_ad.errors import SnapshotError
-from stream_ad.state import new_state
+from stream_ad.state import new_state, pack, unpack
 from tests.detectors.streams import DETECTORS, events, loop, messy, wave
 
 each_detector = pytest.mark.parametrize("make", DETECTORS)
@@ -93,7 +93,14 @@ def test_a_damaged_or_foreign_snapshot_is_refused():
     snapshot = detector.snapshot()
     flipped = bytearray(snapshot)
     flipped[len(flipped) // 2] ^= 1
-    for damaged in (snapshot[:-50], bytes(flipped), b"", pickle.dumps(detector)):
+    meta, arrays = unpack(snapshot)
+    unfit = (
+        pack(meta | {"fields": [0, 1]}, arrays),
+        pack(meta, {}),
+        pack(meta | {"settings": 3}, arrays),
+        pack([], {}),
+    )
+    for damaged in (snapshot[:-50], bytes(flipped), b"", pickle.dumps(detector), *unfit):
         with pytest.raises(SnapshotError, match="damaged"):
             KCM.restore(damaged)
     with pytest.raises(SnapshotError, match="holds a KCM, not a SAND"):

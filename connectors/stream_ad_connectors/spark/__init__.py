@@ -5,7 +5,7 @@ import os
 try:
     from pyspark import TaskContext
 except ImportError as error:
-    raise ImportError("this needs PySpark: install stream-ad with its `spark` extra") from error
+    raise ImportError("this needs PySpark: in stream-ad's folder, pip install '.[spark]'") from error
 
 if task := TaskContext.get():
     # polars reads this when it is imported. Otherwise each task would start a thread for every core.
