@@ -11,8 +11,8 @@ HOUR = 3600 * 10**9
 DAY, WEEK = 24, 7 * 24
 LEEWAY = 1
 """Hours either way, which also covers a change of daylight-saving time."""
-CLEAR = 2.0
-"""The least strength of a precedent. Weaker events meet a week apart by chance."""
+CLEAR_ONCE, CLEAR_TWICE = 2.0, 1.5
+"""The least strength of last week's precedent, and of both days'. Weaker events line up by chance."""
 ABSURD = 1000.0
 """An event that is stronger than this says nothing of how strong a repeat would be."""
 CARRIED = 0.5
@@ -29,11 +29,12 @@ def excuse(calendar: np.ndarray, now: int, strength: float) -> float:
     """Note an event, and give the strength up to which it only repeats a habit."""
     hour = now // HOUR
     daily = min(_around(calendar, hour - DAY), _around(calendar, hour - 2 * DAY))
-    precedent = max(_around(calendar, hour - WEEK), daily)
+    weekly = _around(calendar, hour - WEEK)
+    precedent = max(weekly, daily)
     entry = calendar[hour % len(calendar)]
     entry.strength = max(entry.strength if entry.hour == hour else 0.0, strength + CARRIED * precedent)
     entry.hour = hour
-    return REPEAT * precedent if precedent >= CLEAR else 0.0
+    return REPEAT * precedent if weekly >= CLEAR_ONCE or daily >= CLEAR_TWICE else 0.0
 
 
 @kernel

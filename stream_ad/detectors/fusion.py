@@ -18,16 +18,16 @@ from stream_ad.kernels.scaling import soften, tame
 from stream_ad.state import Layout, State, zeros
 
 VIEWS = (
-    View(LEVEL, 4, 4, settled=0.5, causal=1.0),
-    View(SHAPE, 16, 16, settled=1.25, causal=1.25),
+    View(LEVEL, 4, 4, settled=0.25, causal=1.0),
+    View(SHAPE, 16, 16, settled=1.5, causal=1.25),
     View(SHAPE, 32, 16, settled=1.5, causal=1.0),
     View(SHAPE, 64, 16, settled=2.0, causal=1.0, rare=False),
-    View(BENDING, 64, 8, settled=1.0, causal=0.75, fade=0.5),
-    View(ENVELOPE, 128, 8, settled=1.0, causal=1.0, fade=0.5),
-    View(ROUGHNESS, 256, 8, settled=1.75, causal=0.5, fade=0.5),
+    View(BENDING, 64, 8, settled=1.25, causal=0.75, fade=0.5),
+    View(ENVELOPE, 128, 8, settled=0.75, causal=1.0, fade=0.5),
+    View(ROUGHNESS, 256, 8, settled=2.0, causal=0.5, fade=0.5),
     View(LEVEL, 0, 16, settled=0.25, causal=0.5, fade=0.5),
 )
-SAND_WEIGHTS, ROW_WEIGHTS = (0.75, 0.1), (0.5, 1.0)  # settled, causal
+SAND_WEIGHTS, ROW_WEIGHTS = (1.0, 0.1), (0.5, 1.0)  # settled, causal
 
 _WARM_UP = 128  # by now the views of up to 16 events have settled
 _FLAG_TRUST = 0.25  # a field of two values says little beside richer ones

@@ -49,9 +49,9 @@ def test_in_a_pipeline_with_a_quantile_filter(make):
 @each_detector
 def test_a_filter_that_withholds_events_does_not_lock_the_detector_out(make):
     values = wave(3000)
-    values[2500] = 1000
+    values[2999] = 1000
     flagged = flags(make(), values)
-    assert flagged[2500]
+    assert flagged[2999]
     assert flagged[1000:].mean() < 0.1
 
 
