@@ -6,7 +6,18 @@ from importlib import import_module
 
 from threadpoolctl import threadpool_limits
 
-SPEED_AREAS = ["detectors", "batch", "engine", "files", "command", "kafka", "spark", "report"]
+SPEED_AREAS = [
+    "detectors",
+    "batch",
+    "engine",
+    "files",
+    "command",
+    "kafka",
+    "spark",
+    "report",
+    "extremes",
+    "soak",
+]
 
 
 def main() -> int:
