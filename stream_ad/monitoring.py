@@ -91,7 +91,10 @@ class Monitor:
             latest[output.partition] = output
         self._latest = latest  # Replaced whole, because the server's threads read it.
         if output.scores.height:
-            for status, count in output.scores["status"].value_counts().iter_rows():
+            statuses = output.scores["status"]
+            unusual = statuses.filter(statuses != "ok")  # Comparing is far quicker than grouping.
+            self._events.labels("ok").inc(len(statuses) - len(unusual))
+            for status, count in unusual.value_counts().iter_rows() if len(unusual) else ():
                 self._events.labels(status).inc(count)
         if output.incidents.height:
             self._incidents.inc(output.incidents["state"].to_list().count("open"))

@@ -63,7 +63,7 @@ class Incidents:
 
 
 def from_records(records: pl.DataFrame) -> list[Incident]:
-    moments = (position(records[name]) for name in ("start", "end", "peak"))
+    moments = (position(name, records.schema[name]) for name in ("start", "end", "peak"))
     return msgspec.convert(records.with_columns(moments).to_dicts(), list[Incident])
 
 

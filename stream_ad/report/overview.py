@@ -5,6 +5,7 @@ spike is lost. When its buckets are used up, or more series need room, neighbour
 """
 
 import math
+import mmap
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Overview:
         self.events = np.zeros(1, np.int64)
         self._bands = np.zeros((1, traces - 1), BAND)
         self._room = max(2 ** int(math.log2(MEMORY_CELLS / (2 * traces * CELLS))), LEAST_BUCKETS)
-        self._buckets = np.zeros((1, min(self._room, MOST_BUCKETS), 2, traces, CELLS))
+        self._buckets = _untouched(1, min(self._room, MOST_BUCKETS), 2, traces, CELLS)
 
     def add(self, points: np.ndarray, spans: dict[str, slice], alarms: np.ndarray) -> None:
         """Take in, and complete, the points of each key that has room."""
@@ -66,7 +67,7 @@ class Overview:
     def _double(self) -> None:
         old, (count, size, *rest) = self._buckets, self._buckets.shape
         new_size = min(self._room // (2 * count), size)
-        self._buckets = np.zeros((2 * count, new_size, *rest))
+        self._buckets = _untouched(2 * count, new_size, *rest)
         for slot in np.flatnonzero(self.events):
             used = _used(self.events[slot], size)
             if used > new_size:
@@ -74,6 +75,11 @@ class Overview:
             self._buckets[slot, :used] = old[slot, :used]
         self.events = np.concatenate([self.events, np.zeros_like(self.events)])
         self._bands = np.concatenate([self._bands, np.zeros_like(self._bands)])
+
+
+def _untouched(*shape: int) -> np.ndarray:
+    """Zeros that take memory as they fill. NumPy's ask for huge pages, and one bucket would claim 2 MiB."""
+    return np.ndarray(shape, buffer=mmap.mmap(-1, 8 * math.prod(shape), access=mmap.ACCESS_COPY))
 
 
 @kernel
@@ -112,12 +118,14 @@ def _thin(points: np.ndarray, runs: np.ndarray, events: np.ndarray, buckets: np.
     size = buckets.shape[1]
     for run in range(len(runs)):
         slot = runs[run, 0]
-        level = _level(events[slot], size)
+        own, seen = buckets[slot], events[slot]
+        level = _level(seen, size)
         for row in range(runs[run, 1], runs[run, 2]):
-            if events[slot] == size << level:
-                _merge_pairs(buckets[slot], size)
+            if seen == size << level:
+                _merge_pairs(own, size)
                 level += 1
-            index = events[slot] >> level
+            index = seen >> level
             for side in range(2):
-                _offer(buckets[slot, index], side, points[row], index << level == events[slot])
-            events[slot] += 1
+                _offer(own[index], side, points[row], index << level == seen)
+            seen += 1
+        events[slot] = seen

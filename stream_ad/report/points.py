@@ -1,5 +1,6 @@
 """Scores as points to draw: an array of (events, traces, 4), with a trace per field and the score last."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -46,19 +47,25 @@ class Columns(NamedTuple):
         return len(self.values) + 1
 
 
-def position(column: pl.Series) -> pl.Series:
+def position(name: str, dtype: pl.DataType) -> pl.Expr:
     """Times or event numbers as X."""
-    return column.dt.epoch("us") / 1000 if column.dtype.is_temporal() else column.cast(pl.Float64)
+    return pl.col(name).dt.epoch("us") / 1000 if dtype.is_temporal() else pl.col(name).cast(pl.Float64)
 
 
 def to_points(scores: pl.DataFrame, columns: Columns, order: np.ndarray) -> np.ndarray:
     """Those rows, in that order. REACH, and X with no time, depend on a series' past and are left as NaN."""
-    x = position(scores["time"]) if columns.timed else pl.repeat(np.nan, len(scores), eager=True)
+    moments = position("time", scores.schema["time"]) if columns.timed else pl.repeat(np.nan, pl.len())
+    x = scores.select(moments).to_series()
     score = scores["score"].set(scores["status"] != "ok", None)
     numbers = [x, *(scores[name] for name in (*columns.values, *columns.expected)), score]
-    points = np.empty((len(order), columns.traces, CELLS))
-    _arrange(np.stack([column.to_numpy() for column in numbers], dtype=np.float64), order, points)
+    stacked, points = _scratch(len(numbers), len(scores)), _scratch(len(order), columns.traces, CELLS)
+    _arrange(np.stack([column.to_numpy() for column in numbers], out=stacked), order, points)
     return points
+
+
+def _scratch(*shape: int) -> np.ndarray:
+    """NumPy would ask for huge pages, which on a virtual machine can cost more than all the work on them."""
+    return np.ndarray(shape, buffer=bytearray(8 * math.prod(shape)))
 
 
 @kernel

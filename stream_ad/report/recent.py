@@ -14,6 +14,7 @@ RECENT_CELLS = 2**23  # 64 MiB: the last hundred events for each of 10,000 serie
 MARGIN = 100  # Events kept on each side of an incident's start, peak and end.
 CLOSE_UP_ROWS = 3 * (2 * MARGIN + 1)
 _SMALL_CELLS = 2**17  # Smaller batches are joined, or a trickle would leave thousands to search.
+_LONG_SERIES = 4000  # Up to this many events, joining the pieces is quicker than cutting each one first.
 
 
 class _Batch(NamedTuple):
@@ -56,8 +57,9 @@ class Recent:
                 continue
             if (earlier := self.close_ups.get(name)) is not None:
                 pieces.insert(0, earlier[earlier[:, SCORE, X] < pieces[0][0, SCORE, X]])
-            near = np.concatenate([stretch for piece in pieces for stretch in _around(piece, incident)])
-            self.close_ups[name] = points = np.concatenate(_around(near, incident))
+            if sum(map(len, pieces)) > _LONG_SERIES:
+                pieces = [stretch for piece in pieces for stretch in _around(piece, incident)]
+            self.close_ups[name] = points = np.concatenate(_around(np.concatenate(pieces), incident))
             if incident.end is not None and np.count_nonzero(points[:, SCORE, X] > incident.end) >= MARGIN:
                 self._complete.add(name)
 
