@@ -83,18 +83,13 @@ def _measure(
     from rich.console import Console
     from rich.progress import track
 
-    from stream_ad.alerts import DEFAULT_BUDGET, Alerter
     from stream_ad.evaluation.labelled import read_labelled
     from stream_ad.evaluation.trial import run_trial, score, summarise
+    from stream_ad.pipeline.assembly import build_alerter
 
     if any(url.startswith("kafka://") for url in inputs):
         raise SettingsError("eval takes files: a topic has no end")
-    alerter = Alerter(
-        settings.budget or DEFAULT_BUDGET,
-        settings.direction,
-        settings.min_change,
-        settings.min_relative_change,
-    )
+    alerter = build_alerter(settings)
     everything = [series for url in inputs for series in read_labelled(url, settings, label)]
     rows = []
     for name, detector in scorers.items():

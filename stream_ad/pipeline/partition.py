@@ -13,6 +13,7 @@ from stream_ad.connector import REJECTS, Chunk
 from stream_ad.decoding import Decoder
 from stream_ad.detectors.protocol import Scorer
 from stream_ad.errors import InputError, SettingsError, SnapshotError
+from stream_ad.pipeline.assembly import engine_options
 from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark, understood
 from stream_ad.pipeline.cold import ColdKeys
 from stream_ad.pipeline.folder import Folder
@@ -163,9 +164,7 @@ class Partition:
     def _build_engine(self, fields: engine.Fields) -> engine.Engine:
         if self._decoder.choice:
             self._announce(self._decoder.choice.describe())
-        names = "settled", "lateness", "every", "aggregate", "rates", "memory", "threads"
-        chosen = {name: getattr(self._settings, name) for name in names}
-        options = engine.Options(**chosen, silence=not self._settings.ignore_silence)
+        options = engine_options(self._settings)
         self._fields = fields
         self._engine = engine.Engine(self._detector, self._alerter, fields, options, self._cold)
         return self._engine

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
-from stream_ad.alerts import DEFAULT_BUDGET, Alerter
 from stream_ad.connector import Sink, Source
 from stream_ad.errors import SettingsError
 from stream_ad.pipeline import connectors
+from stream_ad.pipeline.assembly import build_alerter
 from stream_ad.pipeline.compiling import announce_compilation
 from stream_ad.pipeline.loop import Loop
 from stream_ad.pipeline.output import STREAMS, Observer, Output
@@ -44,12 +44,7 @@ class Pipeline:
             raise SettingsError(
                 f"detector {settings.detector} cannot be saved or restored: run it without state"
             )
-        self._alerter = Alerter(
-            settings.budget or DEFAULT_BUDGET,
-            settings.direction,
-            settings.min_change,
-            settings.min_relative_change,
-        )
+        self._alerter = build_alerter(settings)
 
         self.inputs = inputs = source if isinstance(source, list) else []
         outputs = {setting: url for setting in STREAMS.values() if (url := getattr(settings, setting))}

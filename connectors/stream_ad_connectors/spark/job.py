@@ -10,10 +10,10 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from stream_ad.alerts import DEFAULT_BUDGET, Alerter
 from stream_ad.connector import ORIGIN, PLACE, REJECTS, Chunk
 from stream_ad.decoding import Decoder
-from stream_ad.engine import Engine, Fields, Options
+from stream_ad.engine import Engine, Fields
+from stream_ad.pipeline.assembly import build_alerter, engine_options
 from stream_ad.plugins import build_detector
 from stream_ad.settings import Settings
 from stream_ad_connectors.spark.arrow import Parts, chunks, spark_schema, to_batches
@@ -77,13 +77,10 @@ class Job:
 
     def _build_engine(self) -> Engine:
         given = self.settings
-        alerter = Alerter(
-            given.budget or DEFAULT_BUDGET, given.direction, given.min_change, given.min_relative_change
-        )
-        options = Options(given.settled, given.lateness, given.every, given.aggregate, given.rates)
         # Silence is told by the clocks of other keys, and Spark shows a task one key after another.
-        options = replace(options, silence=False, memory=_NO_LIMIT, threads=1)
-        return Engine(build_detector(given.detector, given.params), alerter, self._fields, options)
+        options = replace(engine_options(given), silence=False, memory=_NO_LIMIT, threads=1)
+        detector = build_detector(given.detector, given.params)
+        return Engine(detector, build_alerter(given), self._fields, options)
 
     def _decode(self, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         decoder, task, done = Decoder(self.settings, self.reader.choice), TaskContext.get(), 0
