@@ -8,10 +8,11 @@ import logging
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import msgspec
+from polars.exceptions import PolarsError
 
 from stream_ad.connector import Position
 from stream_ad.errors import SettingsError, SnapshotError, StreamAdError
@@ -21,6 +22,15 @@ from stream_ad.state import FORMAT_VERSION
 log = logging.getLogger("stream_ad")
 
 KEPT = 2  # The newest, and one to fall back on.
+_MISREADINGS = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    PolarsError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 class Mark(NamedTuple):
@@ -112,8 +122,15 @@ def understood(fault: str) -> Iterator[None]:
         yield
     except StreamAdError:
         raise
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except _MISREADINGS as error:
         raise SnapshotError(f"{fault} ({type(error).__name__}: {error})") from error
+
+
+def resuming(what: str, *positions: Position) -> AbstractContextManager[None]:
+    """Around a connector's first look at positions, which only it can judge."""
+    if all(position is None for position in positions):
+        return nullcontext()
+    return understood(f"cannot resume {what} from the position in the state")
 
 
 def _parse(data: bytes) -> Checkpoint:

@@ -3,13 +3,14 @@
 import logging
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from stream_ad.connector import Position, Source
+from stream_ad.connector import Chunk, Position, Source
 from stream_ad.errors import SnapshotError
-from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark
+from stream_ad.pipeline.checkpoints import Checkpoint, Checkpoints, Mark, resuming
 from stream_ad.pipeline.lock import locked
 from stream_ad.pipeline.output import Output
 from stream_ad.pipeline.partition import SOLE
@@ -47,7 +48,7 @@ class Loop:
         """Score the input until it ends, which gives True, or until asked to stop."""
         interval = self._pipeline.settings.commit_interval.total_seconds()
         due = time.monotonic() + interval
-        for chunk in self._source.read(self._mark.position):
+        for chunk in self._chunks(self._mark.position):
             output = self._partition.process(chunk)._replace(lag=getattr(self._source, "lag", None))
             if chunk.records.height:
                 self._ending = None
@@ -61,6 +62,13 @@ class Loop:
                 due = time.monotonic() + interval
         self._partition.require_events()
         return True
+
+    def _chunks(self, *positions: Position) -> Iterator[Chunk]:
+        with resuming("the input", *positions):
+            chunks = iter(self._source.read(*positions))
+            first = list(islice(chunks, 1))  # A generator looks at its arguments only now.
+        yield from first
+        yield from chunks
 
     def _commit(self, snapshot: bool) -> None:
         """The order is the guarantee: a crash after any step leaves something to recover from."""
@@ -125,7 +133,7 @@ class Loop:
                 log.warning("the input cannot be replayed, so the models forget the last %s", unsaved)
         elif saved.offset < mark.offset:
             log.info("replaying %s since the last snapshot", unsaved)
-            for chunk in self._source.read(saved.position, mark.position):
+            for chunk in self._chunks(saved.position, mark.position):
                 self._partition.process(chunk)
                 self._hold()
                 if self._pipeline.stopping.is_set():

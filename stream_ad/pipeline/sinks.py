@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 
 from stream_ad.connector import Position, Sink
+from stream_ad.pipeline.checkpoints import resuming
 from stream_ad.pipeline.output import Output
 
 
@@ -24,7 +25,8 @@ class Sinks(ExitStack):
             needed = [name for name in self._sinks if getattr(output, name).height]
         closed = [name for name in reversed(needed) if name not in self._opened]  # The scores last.
         for name in closed:
-            self._sinks[name].open(self.positions.get(name))
+            with resuming(f"the {name}", position := self.positions.get(name)):
+                self._sinks[name].open(position)
             self.callback(self._sinks[name].close)
             self._opened.add(name)
         return bool(closed)

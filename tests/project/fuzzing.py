@@ -25,15 +25,13 @@ def texts(good, count):
         yield text
 
 
-def documents(good, opaque=()):
+def documents(good):
     """A JSON document with each of its members in turn left out, or given a wrong value."""
     yield from copy.deepcopy(WRONG_VALUES)
     if isinstance(good, dict):
         for name, value in good.items():
-            if name in opaque:
-                continue
             yield {other: kept for other, kept in good.items() if other != name}
-            yield from (good | {name: wrong} for wrong in documents(value, opaque))
+            yield from (good | {name: wrong} for wrong in documents(value))
 
 
 def crashes(attempt, cases):

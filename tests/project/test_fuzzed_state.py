@@ -55,8 +55,7 @@ def some(cases, count=80):
 @pytest.mark.parametrize("kind", ["commit", "snapshot"])
 def test_a_wrong_header(saved, kind):
     path, header, payload = newest(saved, kind)
-    # Positions are each connector's own, and go back to it unread.
-    wrongs = some(documents(json.loads(header), opaque=("position", "sinks", "ending")))
+    wrongs = some(documents(json.loads(header)))
     headers = [b"", b"\xff", *(json.dumps(wrong).encode() for wrong in wrongs)]
     assert not crashes(lambda wrong: resume(saved | {path: sealed(wrong, payload)}), headers)
 

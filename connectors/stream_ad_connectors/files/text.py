@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from stream_ad.connector import PLACE, RAW
@@ -39,7 +40,8 @@ class Cursor(NamedTuple):
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Cursor":
-        return cls(saved["offset"], saved["crc"], saved["line"], saved["table"] and Table(**saved["table"]))
+        table = saved["table"] and list(Table(**saved["table"]))
+        return msgspec.convert([saved["offset"], saved["crc"], saved["line"], table], cls)
 
 
 def seek(stream: IO[bytes], cursor: Cursor) -> Cursor | None:
