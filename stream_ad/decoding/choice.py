@@ -18,6 +18,13 @@ _SAMPLE_CELLS = 200_000
 FEWEST_VALUES = 10
 """A field with fewer, beside one with a hundred times as many, comes from a stray record."""
 _SHOWN_NAMES = 8
+_TOTALS = [
+    case(words) + colon
+    for words in ("total", "totals", "subtotal", "grand total")
+    for case in (str.capitalize, str.title, str.upper)
+    for colon in ("", ":")
+]
+"""As spreadsheets label such a row. In lower case it is more likely a program's name for something."""
 
 # Matched against a name in lower case, with `_` between its words.
 _TIME_NAME = re.compile(r"(event_?|unix_?|date_?)?(time_?stamp|time|ts|date|epoch|t)(_(utc|[mun]?s|sec\w*))?")
@@ -85,6 +92,12 @@ def choose(sample: pl.DataFrame, settings: Settings) -> Choice:
 
 def is_time_name(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(_words(name)))
+
+
+def says_total(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return pl.repeat(False, len(column), eager=True)
+    return column.is_in(_TOTALS).fill_null(False)
 
 
 def find_field(name: str, names: list[str], option: str) -> str:
@@ -169,6 +182,8 @@ def _is_metric(column: pl.Series) -> bool:
 
 
 def _says_something(column: pl.Series) -> bool:
+    if says_total(column).sum() * 2 > len(column):
+        return False  # A series of totals, rather than a series with a totals row.
     cells = column.filter(~is_blank(column))
     return len(cells) > 0 and not (cells.dtype == pl.String and (cells == OBJECT).all())
 

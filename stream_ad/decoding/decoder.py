@@ -9,7 +9,8 @@ import polars as pl
 
 from stream_ad.connector import CAUSE, METADATA, ORIGIN, PLACE, RAW, RECORD_KEY, REJECTS, Chunk
 from stream_ad.decoding import limits
-from stream_ad.decoding.choice import Choice, choose, listed
+from stream_ad.decoding.choice import Choice, choose, listed, says_total
+from stream_ad.decoding.hints import suggest_key
 from stream_ad.decoding.lack import NothingToScore
 from stream_ad.decoding.numbers import is_blank, is_numeric, parse_numbers
 from stream_ad.decoding.times import parse_times
@@ -46,6 +47,8 @@ class Decoder:
             causes = self._choose(chunk)
             rejects.append(_dead_letters(records.head(len(causes)), causes, chunk.origin))
             records = records.slice(len(causes))
+            if self.choice and not self.settings.every:  # With intervals, it may be meant.
+                suggest_key(records, self.choice)
         if self.choice is None:
             return Decoded(None, pl.concat(rejects))
         self._notice_late_fields(records, self.choice)
@@ -77,6 +80,8 @@ class Decoder:
             text, events["time"] = self.times(records, keys)
             if len(rows := events["time"].is_null().arg_true()):
                 blame(rows, _quote(text[rows], "time"))
+        elif self.choice.ignored:
+            blame(says_total(field(records, self.choice.ignored[0])).arg_true(), "a totals row")
         for name, mark in self.choice.values.items():
             text = field(records, name)
             numbers = events[event_name(name)] = parse_numbers(text, mark)

@@ -98,6 +98,38 @@ def test_units_and_totals_are_dead_letters(save):
     assert rejects["place", "record"].rows() == [(2, "UTC,,%"), (6, "Total,,1243.25")]
 
 
+@pytest.mark.parametrize(
+    ("text", "loads", "totals"),
+    [
+        ("item,load\na,1\nb,5\nc,2\nTotal,8\n", [1, 5, 2], 1),
+        (",load\n,1\n,5\n,2\nGRAND TOTAL:,8\n", [1, 5, 2], 1),
+        ("id,load\n1,1\n2,5\nSubtotal,6\n3,2\n4,2\nTotal,10\n", [1, 5, 2, 2], 2),
+        ("region,load\nTotal,1\nTotal,5\nTotal,2\n", [1, 5, 2], 0),
+        ("item,load\na,1\nTotal Recall,5\nb,2\n", [1, 5, 2], 0),
+    ],
+)
+def test_without_times_a_totals_row_is_known_by_its_label(save, text, loads, totals):
+    events, rejects, _ = read(save(text))
+    assert (events["load"].to_list(), rejects["cause"].to_list()) == (loads, ["a totals row"] * totals)
+
+
+@pytest.mark.parametrize(
+    ("times", "hosts", "given", "warns"),
+    [
+        (20, 3, {}, True),
+        (20, 3, {"key": "host"}, False),
+        (20, 3, {"every": "1m"}, False),
+        (60, 3, {}, False),
+        (20, 60, {}, False),
+        (20, 2, {}, False),
+    ],
+)
+def test_a_forgotten_key_is_named(save, caplog, times, hosts, given, warns):
+    rows = (f"{1_800_000_000 + row * times // 60},h{row % hosts},1.5\n" for row in range(60))
+    read(save(HEADER + "".join(rows)), **given)
+    assert ("add --key host" in caplog.text) == warns
+
+
 def test_bad_lines_are_dead_letters_with_place_and_cause(save):
     bad = [b"2024-01-13,a\n", b"2024-01-13,a,1,2\n", b'2024-01-13,"a,1\n', b"2024-01-13,a,high\n"]
     bad += [b"soon,a,1\n", b",a,1\n", b"2024-01-13,,1\n", b"2024-01-13,M\xfcnchen,1\n"]
