@@ -1,5 +1,6 @@
 """The latest incidents, each with a sparkline of the values around its peak."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,12 @@ class LatestIncidents:
         self.incidents: list[dict[str, Any]] = []
         """Oldest first: each one's newest record, and its `sparkline`. Safe to read from any thread."""
         self._recent: pl.DataFrame | None = None
+        self._forgotten: Counter[str | None] = Counter()
+        """Without time, a peak is an event number: how many of each key came before the recent rows."""
 
     def observe(self, output: Output) -> None:
         if output.scores.height:
-            frames = (
-                [output.scores] if self._recent is None else [self._recent.tail(_RECENT_ROWS), output.scores]
-            )
+            frames = [output.scores] if self._recent is None else [self._trim(self._recent), output.scores]
             recent = pl.concat(frames, how="diagonal_relaxed")
             self._recent = recent.rechunk() if recent.n_chunks() > _MOST_PIECES else recent
         shown = {incident["id"]: incident for incident in self.incidents}
@@ -49,6 +50,13 @@ class LatestIncidents:
                     {"sparkline": ""} | shown.get(record["id"], {}) | record | {"drawn": False}
                 )
         self.incidents = [self._draw(incident) for incident in list(shown.values())[-SHOWN:]]
+
+    def _trim(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if "time" not in rows and len(old := rows.head(-_RECENT_ROWS)):
+            self._forgotten.update(
+                dict(old["key"].value_counts().rows()) if "key" in old else {None: len(old)}
+            )
+        return rows.tail(_RECENT_ROWS)
 
     def _draw(self, incident: dict[str, Any]) -> dict[str, Any]:
         """Drawn anew until the events after the peak have come."""
@@ -68,5 +76,9 @@ class LatestIncidents:
         if not peaks.any():
             return incident | {"drawn": bool(incident["sparkline"])}
         peak = peaks.arg_true()[-1]
+        if "time" not in rows:
+            # A value may recur. It alone must do in a resumed run, whose earlier events were not counted.
+            counted = incident["peak"] - self._forgotten[incident.get("key")]
+            peak = counted if 0 <= counted < len(peaks) and peaks[counted] else peak
         around = values[max(peak - BEFORE, 0) : peak + AFTER + 1].to_numpy()
         return incident | {"sparkline": sparkline(around), "drawn": len(values) > peak + AFTER}

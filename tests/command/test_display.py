@@ -10,6 +10,7 @@ import pytest
 
 from stream_ad import run
 from stream_ad.command.latest import AFTER, BEFORE, SHOWN, LatestIncidents, sparkline
+from stream_ad.pipeline import Output
 from stream_ad.testing import MemorySink, MemorySource
 from tests.pipeline.support import COMMAND, events
 
@@ -54,6 +55,17 @@ def test_sparklines_show_the_events_around_each_peak(settings, chunk_size):
         series = scores.frame.filter(key=incident["key"])
         peak = series["time"].index_of(incident["peak"]) if "time" in series else incident["peak"]
         assert incident["sparkline"] == sparkline(series["cpu"][peak - BEFORE : peak + AFTER + 1].to_numpy())
+
+
+@pytest.mark.parametrize("key", [{}, {"key": "a"}])
+def test_without_time_a_peak_is_told_from_equal_values_in_a_long_stream(monkeypatch, key):
+    monkeypatch.setattr("stream_ad.command.latest._RECENT_ROWS", 100)
+    values, latest, nothing = np.arange(600.0) % 7, LatestIncidents(), pl.DataFrame()
+    values[[450, 480]] = 20
+    record = pl.DataFrame([key | {"id": "1", "state": "open", "fields": "cpu", "value": 20.0, "peak": 450}])
+    for turn, part in enumerate(pl.DataFrame(key | {"cpu": values}).iter_slices(100)):
+        latest.observe(Output("input", part, record if turn == 4 else nothing, nothing, None))
+    assert latest.incidents[0]["sparkline"] == sparkline(values[450 - BEFORE : 450 + AFTER + 1])
 
 
 def test_sparklines_of_awkward_values():
