@@ -41,10 +41,13 @@ class _Paced(MemorySource):
 class _Findings:
     def __init__(self) -> None:
         self.opened: list[dict] = []
+        self.reasons: dict[str, str] = {}
+        """The last for each id: until an incident goes on, a step looks like a spike."""
 
     def observe(self, output: Output) -> None:
         if output.incidents.height:
             self.opened += output.incidents.filter(state="open").to_dicts()
+            self.reasons.update(output.incidents["id", "reason"].iter_rows())
 
 
 def show_demo(settings: Settings, save: Path | None, serve: bool = False) -> None:
@@ -61,10 +64,10 @@ def show_demo(settings: Settings, save: Path | None, serve: bool = False) -> Non
     source = (_Paced if serve else MemorySource)(stream, _CHUNK_ROWS)
     execute(source, settings, findings, title="Demo: latency by host")
     if not serve and STANDARD_STREAM not in (settings.to, settings.incidents):
-        _compare(stream, findings.opened)
+        _compare(stream, findings.opened, findings.reasons)
 
 
-def _compare(stream: pl.DataFrame, incidents: list[dict]) -> None:
+def _compare(stream: pl.DataFrame, incidents: list[dict], reasons: dict[str, str]) -> None:
     typer.echo()
     for fault in demo.FAULTS:
         hits = [incident for incident in incidents if _points_at(incident, fault)]
@@ -75,7 +78,8 @@ def _compare(stream: pl.DataFrame, incidents: list[dict]) -> None:
         )
         typer.secho("found " if hits else "missed", fg="green" if hits else "red", nl=False)
         typer.echo(f"  {sparkline(around['latency_ms'].to_numpy())}  {fault.host}: {fault.story}")
-        typer.secho(f"        {fault.start:%b %d %H:%M}  {hits[0]['reason'] if hits else ''}\n", dim=True)
+        reason = reasons[hits[0]["id"]] if hits else ""
+        typer.secho(f"        {fault.start:%b %d %H:%M}  {reason}\n", dim=True)
     typer.echo(f"{count(len(incidents), 'other incident')}. Next, try a file of yours: stream-ad run FILE")
 
 

@@ -145,5 +145,6 @@ def test_help_shows_examples_and_every_setting():
 def test_the_demo_finds_what_it_planted():
     text = command("demo --save demo.csv").stdout
     assert text.count("\nfound ") == len(FAULTS)
+    assert text.partition("slower ever since a release\n")[2].splitlines()[0].endswith("; level")
     assert pl.read_csv("demo.csv").columns == ["time", "host", "latency_ms"]
     assert "File exists" in command("demo --save old.csv").stderr
