@@ -67,7 +67,7 @@ class Step:
         self._settings = json.dumps(given | chosen, sort_keys=True)
 
     def run(self, key: Any, frames: Iterable[pd.DataFrame], state: GroupState) -> Iterator[pd.DataFrame]:
-        (name,), (settings, snapshot, overdue) = key, state.getOption or (self._settings, None, False)
+        (name,), (settings, snapshot, overdue) = key, state.getOption or (self._settings, b"", False)
         if settings != self._settings:
             raise SettingsError(_difference(json.loads(settings), json.loads(self._settings)))
         if state.hasTimedOut and not overdue:
