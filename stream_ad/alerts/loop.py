@@ -104,21 +104,28 @@ class Alarms:
 
     def _score_then_learn(self, x: Mapping[Any, Any]) -> Scored:
         """The detector's verdict, with a column for each of our fields."""
-        scored = Scored.empty(1, len(self._fields), 0)
-        scored.expected[:], scored.blame[:] = math.nan, 0
-        if hasattr(self.detector, "explain_one"):
-            explained = self.detector.explain_one(x)
-            scored.score[:], scored.status[:] = explained.score, explained.status
-            for theirs, name in enumerate(self.detector.fields):
-                if name in self._fields:
-                    ours = self._fields.index(name)
-                    scored.expected[0, ours] = explained.expected[0, theirs]
-                    scored.blame[0, ours] = explained.blame[0, theirs]
-            self.detector.learn_one(x)
-        else:
+        if not hasattr(self.detector, "explain_one"):
+            scored = self._blank()
             present = {name: value for name, value in x.items() if not _missing(value)}
             first = not self._state["alerts.series"]["events"][0]
             scored.score[0], scored.status[0] = score_then_learn(self.detector, present, first)
+            return scored
+        explained, fields = self.detector.explain_one(x), self.detector.fields
+        self.detector.learn_one(x)
+        if fields == self._fields:
+            return explained
+        scored = self._blank()
+        scored.score[:], scored.status[:] = explained.score, explained.status
+        for theirs, name in enumerate(fields):
+            if name in self._fields:
+                ours = self._fields.index(name)
+                scored.expected[0, ours] = explained.expected[0, theirs]
+                scored.blame[0, ours] = explained.blame[0, theirs]
+        return scored
+
+    def _blank(self) -> Scored:
+        scored = Scored.empty(1, len(self._fields), 0)
+        scored.expected[:], scored.blame[:] = math.nan, 0
         return scored
 
     def _describe(self, records: np.ndarray, time: datetime | None) -> Incident:
