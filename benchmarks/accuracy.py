@@ -2,7 +2,7 @@
 
 FOLDER holds one folder of CSV files for each suite. Beside NAB's, each has an `index.csv` with every
 file's `max_buffer` for VUS-PR and, for UCR's, the length `train` of its clean start. The first row is
-Fusion as shipped, and each further row leaves out one of its parts.
+Fusion as shipped, the next each leave out one of its parts, and the last are other detectors.
 """
 
 import sys
@@ -20,6 +20,7 @@ from stream_ad.detectors.protocol import Scorer
 from stream_ad.evaluation.labelled import Labelled, read_labelled
 from stream_ad.evaluation.metrics import spans
 from stream_ad.evaluation.trial import run_trial, score, summarise
+from stream_ad.plugins import build_detector
 
 KINDS = ("level", "shape", "roughness", "bending", "envelope")
 PARTS = [*(f"{KINDS[view.kind]} of {view.span or 'a period'}" for view in VIEWS), "SAND", "the whole row"]
@@ -61,6 +62,7 @@ def detectors() -> Iterator[tuple[str, Scorer]]:
         yield f"Without {part}", ablated
     yield "KCM alone", KCM()
     yield "SAND alone", SAND()
+    yield "river's HalfSpaceTrees", build_detector("river.anomaly.HalfSpaceTrees")
 
 
 def main(data: Path) -> None:
