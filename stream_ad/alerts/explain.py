@@ -91,8 +91,15 @@ def update(incident: Record, fields: np.ndarray, tails: np.ndarray, now: int) ->
     first = incident.fields[0]
     _mark_peak(incident, fields[first], tails[first, VALUE])
     incident.kind = _kind(fields[first])
-    # The signals that look back stay high for a while after a spike is over.
-    incident.end = fields[first].outside_at if incident.kind == records.SPIKE else now
+    # Signals that look back stay high after the trouble is over: all of them after a spike, and the
+    # detector's score after anything that showed in the values.
+    field = fields[first]
+    if incident.kind == records.SPIKE:
+        incident.end = field.outside_at
+    elif field.raised or not field.outside[HIGH] + field.outside[LOW]:
+        incident.end = now
+    else:
+        incident.end = max(incident.end, field.outside_at)
 
 
 @kernel
@@ -126,6 +133,8 @@ def _mark_peak(incident: Record, field: Record, sides: np.ndarray) -> None:
 @kernel
 def _kind(field: Record) -> int:
     few, many = min(field.outside[HIGH], field.outside[LOW]), max(field.outside[HIGH], field.outside[LOW])
+    if field.ever_raised & _SMOOTH and not field.ever_raised & (_EXTREME | _MOVED):
+        return records.FLAT
     if many > max(LONGEST_SPIKE, ONE_SIDED * few):
         return records.LEVEL
     if field.ever_raised & _SMOOTH:

@@ -209,6 +209,19 @@ def test_the_expected_value_keeps_to_the_rhythm_through_an_anomaly(make):
     assert np.abs(expected - clean)[SETTLED:].max() < 0.3
 
 
+@pytest.mark.parametrize("make", [Fusion, SAND])
+def test_the_expected_value_resists_a_step_and_then_accepts_it(make):
+    values = np.random.default_rng(0).normal(size=2200) + 1000 * (np.arange(2200) >= 2000)
+    expected = make().explain_many(values).expected[:, 0]
+    assert expected[2000:2060].max() < 20
+    assert expected[2080:] == pytest.approx(1000, abs=3)
+
+
+def test_an_old_step_does_not_come_back_in_the_expected_value():
+    values = wave() + 10 * (np.arange(4000) >= 2000)
+    assert np.abs(Fusion().explain_many(values).expected[:, 0] - values)[2030:].max() < 0.5
+
+
 def test_kcm_expects_what_similar_events_had():
     detector = KCM()
     loop(detector, [{"a": i % 50, "b": i % 50, "c": 100 + 2 * (i % 50)} for i in range(1000)])
