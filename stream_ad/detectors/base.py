@@ -88,7 +88,7 @@ class Detector(AnomalyDetector):
     def learn_one(self, x: Event) -> None:
         """Learn from `x`. A field that is absent, None, NaN or infinite counts as missing."""
         single = self._single or self._bind()
-        if not x.keys() <= single.known:
+        if not single.known.issuperset(x):
             self._add_fields(list(x) if names_columns(x, self._fields) else sorted(x, key=str))
             single = self._bind()
         single.run(x, LEARN)

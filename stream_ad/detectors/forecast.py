@@ -22,26 +22,29 @@ FORECAST = np.dtype([("count", "i8"), ("rhythm_error", "f8"), ("guesses", _GUESS
 
 
 @kernel
-def _guess(forecast: Record, history: Record, periods: int) -> float:
-    age = min(int(periods * history.period + 0.5), history.count)
-    return forecast.guesses[periods].offset + (recall(history, age) if age else 0.0)
+def _guesses(forecast: Record, history: Record) -> tuple[float, float, float, float]:
+    guesses, period = forecast.guesses, history.period
+    if not period:
+        return guesses[0].offset, np.nan, np.nan, np.nan
+    return (
+        guesses[0].offset,
+        guesses[1].offset + recall(history, int(period + 0.5)),
+        guesses[2].offset + recall(history, int(2 * period + 0.5)),
+        guesses[3].offset + recall(history, min(int(3 * period + 0.5), history.count)),
+    )
 
 
 @kernel
-def _rhythm(forecast: Record, history: Record) -> float:
-    one = np.int64(1)  # not a literal, for each of which numba would compile `_guess` again
-    a, b = _guess(forecast, history, one), _guess(forecast, history, 2 * one)
-    return max(min(a, b), min(max(a, b), _guess(forecast, history, 3 * one)))
+def _rhythm(guessed: tuple[float, float, float, float]) -> float:
+    _, a, b, c = guessed
+    return max(min(a, b), min(max(a, b), c))
 
 
 @kernel
 def expect(forecast: Record, history: Record) -> float:
-    if not forecast.count:
-        return np.nan
-    level = forecast.guesses[0]
-    return (
-        _rhythm(forecast, history) if history.period and forecast.rhythm_error < level.error else level.offset
-    )
+    if history.period and forecast.rhythm_error < forecast.guesses[0].error:
+        return _rhythm(_guesses(forecast, history))
+    return forecast.guesses[0].offset if forecast.count else np.nan
 
 
 @kernel
@@ -51,12 +54,12 @@ def correct(forecast: Record, history: Record, value: float) -> None:
     if not forecast.count:
         level.offset = value
     forecast.count += 1
-    share = 1 / min(forecast.count, _ERROR_HORIZON)
+    guessed, share = _guesses(forecast, history), 1 / min(forecast.count, _ERROR_HORIZON)
     if history.period:
-        size = min(abs(value - _rhythm(forecast, history)), _CLIP * level.error)
+        size = min(abs(value - _rhythm(guessed)), _CLIP * level.error)
         forecast.rhythm_error += share * (size - forecast.rhythm_error)
     for periods in range(_GUESSES if history.period else 1):
-        guess, miss = forecast.guesses[periods], value - _guess(forecast, history, periods)
+        guess, miss = forecast.guesses[periods], value - guessed[periods]
         limit = _CLIP * guess.error if guess.error and forecast.count > 8 else np.inf
         guess.clipped = guess.clipped + 1 if abs(miss) > limit else 0
         if guess.clipped > (min(_LASTING, history.period / 2) if periods else _LASTING):
