@@ -33,7 +33,7 @@ _WARM_UP = 128  # by now the views of up to 16 events have settled
 _FLAG_TRUST = 0.25  # a field of two values says little beside richer ones
 _YOUTH = 1500  # events at which a series' settled scores count half: to the young, much is new
 _REACH = 0.8  # of a window over which its verdict settles: an anomaly's start is stranger than its end
-_FEW_FIELDS = 2  # with more, views judge half as often
+_FIELDS_PER_PACE, _SLOWEST_PACE = 3, 3  # from 3 fields views judge half as often, and from 6 a third
 _ROW_HORIZON = 4096
 
 
@@ -103,7 +103,7 @@ def _advance(
         together = Reservoir(state[4][slot], state[5][slot], state[6][slot], state[7][slot])
         for t in range(runs[run, 1], runs[run, 2]):
             known, rich_count = _survey_fields(fields, values[t], rich)
-            pace = 1 + (known > _FEW_FIELDS)
+            pace = min(1 + known // _FIELDS_PER_PACE, _SLOWEST_PACE)
             if mode & ASSESS:
                 for j in range(len(fields)):
                     skip(fields[j].history, gaps[t])
