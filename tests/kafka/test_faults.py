@@ -98,6 +98,17 @@ class Service:
         self.alive.remove(worker)
         self.join()
 
+    def kill_until_one_replays(self, tries=6):
+        """A fault may fall before the first snapshot or just after one, which leaves recovery untested."""
+        for _ in range(tries):
+            self.catch_up_after(SESSION_SECONDS + 1)
+            if "from its snapshot" in self.logs():
+                return
+            self.kill()
+
+    def logs(self):
+        return "".join(worker.log.read_text() for worker in self.workers.started)
+
     def pause(self):
         worker = self.pick()
         worker.send_signal(signal.SIGSTOP)
@@ -143,6 +154,7 @@ def test_every_score_comes_once_and_equals_the_file_replay(broker, kafka, worker
             for fault in service.random.sample(faults, len(faults)):
                 service.catch_up_after(service.random.uniform(0.2, 1))
                 fault()
+            service.kill_until_one_replays()
         finally:
             service.fed.set()
         feeding.result()
@@ -158,7 +170,7 @@ def test_every_score_comes_once_and_equals_the_file_replay(broker, kafka, worker
     assert found.keys() == incidents.keys()
     for key, records in incidents.items():
         assert found[key] in (records, records[:-1])  # The end of a file closes what is open.
-    logs = "".join(worker.log.read_text() for worker in workers.started)
+    logs = service.logs()
     assert "Traceback" not in logs
     assert "from its snapshot" in logs
     print(dict(Counter(fault.__name__ for fault in faults)), f"{len(service.events):,} events")
